@@ -35,6 +35,7 @@ mod sass;
 mod simulate;
 mod toml_tree;
 mod toolchain;
+mod tune;
 mod validate;
 mod workload;
 
@@ -47,5 +48,8 @@ pub use monitor::Monitor;
 pub use report::{Cache, Isa, Level, Report, Residency, StepReport, Traffic};
 pub use simulate::{Mode, Simulation, simulate};
 pub use toolchain::{Toolchain, ship};
+pub use tune::{
+    Basis, Candidate, Cause, Confirm, Export, Influence, Objective, Ranking, Rejection, Tuning, Verify, tune,
+};
 pub use validate::{Measurements, Validation};
-pub use workload::{Sizes, Workload};
+pub use workload::{Parameter, Role, Sizes, Workload};

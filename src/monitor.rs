@@ -7,6 +7,9 @@ pub trait Monitor: Sync {
     /// Called many times a second with the share of the work that is done, from 0 to 1.
     /// Returning `false` stops the run with [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled).
     fn proceed(&self, done: f64) -> bool;
+
+    /// Called when work of several stages, such as tuning, starts one. The share then counts from 0 again.
+    fn begin(&self, _stage: &'static str) {}
 }
 
 impl Monitor for () {

@@ -9,7 +9,7 @@ use toml::de::{DeTable, DeValue};
 use crate::error::{Error, Result, line_of, unknown};
 use crate::expr::Value;
 
-/// A line of a file.
+/// A line of a file, from 1. Line 0 stands for the file as a whole.
 #[derive(Clone, Debug)]
 pub struct Place {
     pub file: Arc<PathBuf>,
@@ -18,7 +18,7 @@ pub struct Place {
 
 impl Place {
     pub fn locate(&self, error: Error) -> Error {
-        error.at(&self.file, self.line)
+        if self.line == 0 { error.in_file(&self.file) } else { error.at(&self.file, self.line) }
     }
 
     pub fn error(&self, message: impl Into<String>) -> Error {
@@ -86,6 +86,14 @@ impl Node {
         let reader = Reader { file: Arc::new(path.to_owned()), line_starts };
         let content = reader.table(table.get_ref())?;
         Ok(Node { key: String::new(), place: Place { file: reader.file, line: 1 }, content })
+    }
+
+    /// For a document that was made from a file in another format, whose lines are not these.
+    pub fn forget_lines(&mut self) {
+        self.place.line = 0;
+        if let Content::List(inner) | Content::Table(inner) = &mut self.content {
+            inner.iter_mut().for_each(Node::forget_lines);
+        }
     }
 
     /// The error for a value of the wrong kind.

@@ -59,6 +59,8 @@ pub enum Command {
         #[arg(long, value_name = "FILE.csv")]
         measured: Option<PathBuf>,
     },
+    /// Rank the candidates of a workload's [tune] table
+    Tune(Box<super::tune::Tune>),
     /// Put a workload's compiled code beside it, so that it runs without NVIDIA's tools
     Compile {
         #[command(flatten)]
@@ -88,7 +90,7 @@ pub enum Command {
 /// What runs, and on what.
 #[derive(Args)]
 pub struct Target {
-    /// A workload file; for `predict` and `validate`, also a model file
+    /// A workload file or a T1 problem; for `predict` and `validate`, also a model file
     pub input: PathBuf,
     /// A GPU from `kernelcast devices`, or a device file. A model brings its own
     #[arg(long, value_name = "NAME|FILE")]

@@ -7,10 +7,10 @@ use clap::{Args, Subcommand};
 use kernelcast::{Calibration, Gpu, Measurement, Sizes, Trial};
 use serde_json::json;
 
-use super::Output;
 use super::arguments::{Isa, Target, pair};
 use super::progress::Watch;
 use super::units::seconds;
+use super::{Output, is_same};
 
 #[derive(Args)]
 pub struct Measure {
@@ -44,10 +44,6 @@ pub enum DeviceAction {
         #[arg(long, value_name = "NAME")]
         base: Option<String>,
     },
-}
-
-fn is_same(a: &std::path::Path, b: &std::path::Path) -> bool {
-    a == b || a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
 }
 
 impl Measure {

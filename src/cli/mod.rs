@@ -3,7 +3,9 @@
 mod arguments;
 mod gpu;
 mod progress;
+mod ranking;
 mod text;
+mod tune;
 mod units;
 
 use std::io::{Read, Write};
@@ -53,7 +55,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
             reports.iter().try_for_each(|report| output.report(report))
         }
         Command::Calibrate { target, output: path } => {
-            if path.canonicalize().is_ok_and(|path| target.input.canonicalize().is_ok_and(|input| input == path)) {
+            if is_same(&path, &target.input) {
                 bail!("{} is the workload itself\n  help: choose another name for the model", path.display());
             } else if path.is_file() && is_code(&path) {
                 bail!("{} holds code\n  help: choose another name for the model", path.display());
@@ -102,6 +104,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
                 files.iter().map(|file| format!("wrote {}", file.display())).collect::<Vec<_>>().join("\n")
             })
         }
+        Command::Tune(tune) => tune.run(&output),
         Command::Measure(measure) => measure.run(&output),
         Command::Devices { action: Some(action), .. } => action.run(&output),
         Command::Devices { device: Some(name), set, .. } => {
@@ -132,6 +135,10 @@ fn changed(mut device: Device, settings: &[(String, String)]) -> Result<Device> 
     Ok(device)
 }
 
+fn is_same(a: &Path, b: &Path) -> bool {
+    a == b || a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
+}
+
 /// The first bytes of a file. A pipe is left unread, since it could not be read again.
 fn start_of(path: &Path) -> Vec<u8> {
     let mut start = Vec::new();
@@ -141,9 +148,14 @@ fn start_of(path: &Path) -> Vec<u8> {
     start
 }
 
-/// Models are JSON, and no TOML file starts with a brace.
+/// Models and T1 problems are JSON, and no TOML file starts with a brace.
 fn is_model(path: &Path) -> bool {
-    start_of(path).into_iter().find(u8::is_ascii_graphic) == Some(b'{')
+    let letters = |bytes: Vec<u8>| bytes.into_iter().filter(u8::is_ascii_graphic).map(char::from).collect::<String>();
+    let is_problem =
+        |text: String| ["\"ConfigurationSpace\"", "\"KernelSpecification\""].iter().any(|key| text.contains(key));
+    let start = letters(start_of(path));
+    start.starts_with("{\"kernelcast_model\"")
+        || (start.starts_with('{') && !std::fs::read(path).map(letters).is_ok_and(is_problem))
 }
 
 /// Whether a file is one that a workload would name as its source, or that a source includes.

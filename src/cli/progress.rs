@@ -1,7 +1,7 @@
 //! Progress on the terminal, and Ctrl-C.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Once, OnceLock};
+use std::sync::{Mutex, Once, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
@@ -9,6 +9,7 @@ use kernelcast::Monitor;
 
 pub const TRY_PREDICT: &str = "`kernelcast predict` answers for any size in milliseconds";
 pub const TRY_SMALLER: &str = "a smaller --size validates sooner";
+pub const TRY_BUDGET: &str = "--time, --evaluations or a smaller --size shorten it, and a stopped run resumes";
 
 /// Short runs show nothing.
 const QUIET: Duration = Duration::from_millis(500);
@@ -20,9 +21,9 @@ const STEPS: f64 = 1e6;
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 pub struct Watch {
-    doing: &'static str,
+    /// What is being done, and since when.
+    stage: Mutex<(&'static str, Instant)>,
     advice: Option<&'static str>,
-    start: Instant,
     bar: OnceLock<ProgressBar>,
     advised: Once,
 }
@@ -35,17 +36,19 @@ impl Watch {
                 std::process::exit(130);
             }
         });
-        Watch { doing, advice, start: Instant::now(), bar: OnceLock::new(), advised: Once::new() }
+        Watch { stage: Mutex::new((doing, Instant::now())), advice, bar: OnceLock::new(), advised: Once::new() }
     }
 }
 
 impl Monitor for Watch {
     fn proceed(&self, done: f64) -> bool {
-        let elapsed = self.start.elapsed();
+        let (doing, start) = *self.stage.lock().unwrap_or_else(PoisonError::into_inner);
+        let elapsed = start.elapsed();
         if elapsed > QUIET {
             let style = ProgressStyle::with_template("{prefix} {bar:30} {percent}%  {msg}")
                 .unwrap_or_else(|_| ProgressStyle::default_bar());
-            let bar = self.bar.get_or_init(|| ProgressBar::new(STEPS as u64).with_style(style).with_prefix(self.doing));
+            let bar = self.bar.get_or_init(|| ProgressBar::new(STEPS as u64).with_style(style));
+            bar.set_prefix(doing);
             let left = if done > 0.0 { elapsed.as_secs_f64() * (1.0 - done).max(0.0) / done } else { f64::INFINITY };
             let shown = Duration::try_from_secs_f64(left)
                 .map_or("an unknown time".into(), |left| format!("about {}", HumanDuration(left)));
@@ -58,6 +61,10 @@ impl Monitor for Watch {
             }
         }
         !INTERRUPTED.load(Ordering::Relaxed)
+    }
+
+    fn begin(&self, stage: &'static str) {
+        *self.stage.lock().unwrap_or_else(PoisonError::into_inner) = (stage, Instant::now());
     }
 }
 

@@ -44,6 +44,16 @@ impl Model {
         Model::through_cache(Program::link(workload.clone(), device.clone(), units.clone())?, monitor)
     }
 
+    /// A model whose rates follow from the instructions alone, which costs no run of the engine.
+    pub(crate) fn nominal(program: Program) -> Model {
+        let steps = program.workload.steps.iter().map(|_| file::StepFile::default()).collect();
+        file::assemble(program, steps)
+    }
+
+    pub(crate) fn calibrated(program: Program, progress: Progress) -> Result<Model> {
+        calibrate::calibrate(program, progress)
+    }
+
     fn through_cache(program: Program, monitor: &dyn Monitor) -> Result<Model> {
         let Program { workload, device, units, .. } = &program;
         let mut key = Key::default();

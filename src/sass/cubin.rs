@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::image::{Code, Data, Image};
 use crate::error::{Error, Result};
 
-type Elf<'a> = ElfFile64<'a, LittleEndian>;
+pub(super) type Elf<'a> = ElfFile64<'a, LittleEndian>;
 
 const MACHINE_CUDA: u16 = 190;
 /// The bit of a symbol's `other` field that marks a kernel.

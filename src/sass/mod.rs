@@ -6,6 +6,7 @@
 mod cubin;
 pub mod fatbin;
 mod image;
+pub mod joined;
 mod lower;
 mod syntax;
 

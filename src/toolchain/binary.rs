@@ -24,8 +24,7 @@ fn runs_on(code: u64, device: u64) -> bool {
     code / 10 == device / 10 && code <= device
 }
 
-/// The device code in a file that suits an architecture, and may hold a kernel whose name has one of `stems` in it.
-pub fn units(path: &Path, architecture: u64, stems: &[&str], with_machine_code: bool) -> Result<Vec<Compiled>> {
+pub fn read(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     std::fs::File::open(path)
         .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
@@ -33,6 +32,12 @@ pub fn units(path: &Path, architecture: u64, stems: &[&str], with_machine_code: 
     if bytes.len() as u64 > MAX_BYTES {
         return Err(Error::input(format!("compiled files are limited to {} GiB", MAX_BYTES >> 30)).in_file(path));
     }
+    Ok(bytes)
+}
+
+/// The device code in a file that suits an architecture, and may hold a kernel whose name has one of `stems` in it.
+pub fn units(path: &Path, architecture: u64, stems: &[&str], with_machine_code: bool) -> Result<Vec<Compiled>> {
+    let bytes = read(path)?;
     let (mut held, mut choices) = (BTreeSet::new(), Vec::new());
     if sass::is_cubin(&bytes) {
         let own = sass::architecture(&bytes).unwrap_or(0);

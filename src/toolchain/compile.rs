@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{INSTALL_HELP, Job, Toolchain, binary, includes, machine, nvcc, nvrtc, ptxas};
+use super::sources::{OLDEST, Source, is_ptx, sources, stem_of};
+use super::{INSTALL_HELP, Job, Toolchain, binary, machine, nvcc, nvrtc, ptxas};
 use crate::device::Device;
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::{self, Key};
@@ -14,8 +15,6 @@ use crate::report::Isa;
 use crate::sass::Image;
 use crate::workload::Workload;
 
-/// The oldest architecture that the compiler knows. Its PTX stands in for older GPUs.
-const OLDEST: u64 = 75;
 const MACHINE_CODE: &str = "sass.json";
 /// Starts the last line of stored PTX, which holds its [`Facts`].
 const TRAILER: &str = "\n// kernelcast ";
@@ -57,87 +56,42 @@ impl Compiled {
     }
 }
 
-struct Source {
-    path: PathBuf,
-    text: String,
-    architecture: u64,
-    options: Vec<String>,
-    templates: Vec<String>,
-    inputs: String,
-    /// Where its compiled code is shipped.
-    shipped: PathBuf,
-}
-
-fn is_ptx(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("ptx"))
-}
-
-fn sources(workload: &Workload, device: &Device) -> Result<Vec<Source>> {
-    let architecture = device.values.compute_capability.max(OLDEST);
-    let mut own = workload.options.clone();
-    if !own.iter().any(|option| option.trim_start_matches('-').starts_with("std")) {
-        own.push("-std=c++17".into());
-    }
-    own.push("-lineinfo".into());
-    // Kernels may call functions of another file, which must then be kept though nothing in it uses them.
-    own.extend((workload.sources.len() > 1).then(|| "-rdc=true".into()));
-    own.extend(workload.defines.iter().map(|(name, value)| format!("-D{name}={value}")));
-    let mut templates: Vec<_> = workload.launches().map(|(launch, _)| workload.spelled_out(&launch.kernel)).collect();
-    templates.retain(|name| name.contains('<'));
-
-    let read = |path: &PathBuf| files::read_text(path).map(|text| (path.clone(), text));
-    let texts = workload
-        .sources
-        .iter()
-        .filter(|source| !binary::is_binary(&source.0))
-        .map(|(path, place)| read(path).map_err(|e| place.locate(e)))
-        .collect::<Result<Vec<_>>>()?;
-    // A template is instantiated in the first source that mentions it.
-    let home = |template: &str| {
-        texts.iter().position(|(path, text)| !is_ptx(path) && text.contains(stem_of(template))).unwrap_or(0)
-    };
-    let source = |(index, (path, text)): (usize, &(PathBuf, String))| {
-        let templates: Vec<_> = templates.iter().filter(|template| home(template) == index).cloned().collect();
-        let folders = std::iter::once(files::folder_of(path)).chain(workload.includes.iter().map(PathBuf::as_path));
-        let options: Vec<_> =
-            folders.map(|folder| format!("-I{}", folder.display())).chain(own.iter().cloned()).collect();
-        let mut key = Key::default();
-        key.add(text).add(architecture.to_le_bytes()).add(own.join("\n")).add(templates.join("\n"));
-        key.add(path.file_name().unwrap_or_default().as_encoded_bytes());
-        includes::add_headers(&mut key, path, text, &options);
-        let stem = |path: &Path| path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        let number = if index == 0 { String::new() } else { format!(".{index}") };
-        let name = format!("compiled/{}{number}.sm_{architecture}.ptx", stem(&workload.path));
-        let shipped = workload.path.with_file_name(name);
-        Source { path: path.clone(), text: text.clone(), architecture, options, templates, inputs: key.hex(), shipped }
-    };
-    Ok(texts.iter().enumerate().map(source).collect())
-}
-
 /// The code of each source.
 pub fn compile(workload: &Workload, device: &Device) -> Result<Vec<Compiled>> {
     let (architecture, with_machine_code) = (device.values.compute_capability, workload.isa != Some(Isa::Ptx));
     let one = |source: &Source| {
-        let found = Compiled::read(&source.shipped, &source.inputs).map_or_else(|| cached(source), Ok)?;
+        let found = ptx_of(source)?;
         let machine_code = with_machine_code.then(|| {
-            let shipped = machine::read(&source.shipped.with_extension(MACHINE_CODE), &source.inputs)
-                .filter(|_| architecture >= OLDEST);
             let inputs = Key::default().add(&source.inputs).add(&found.ptx).add(architecture.to_le_bytes()).hex();
-            shipped.map_or_else(|| machine::cached(&inputs, || assemble(source, &found.ptx, architecture)), Ok)
+            let build = || machine::cached(&inputs, || assemble(source, &found.ptx, architecture));
+            shipped_image(source, architecture).map_or_else(build, Ok)
         });
-        Ok(Compiled {
-            path: if is_ptx(&source.path) { source.path.clone() } else { found.path },
-            machine_code,
-            ..found
-        })
+        Ok(Compiled { machine_code, ..found })
     };
     let mut units: Vec<_> = match sources(workload, device)?.as_slice() {
         [only] => vec![one(only)?],
         several => several.par_iter().map(one).collect::<Vec<_>>().into_iter().collect::<Result<_>>()?,
     };
+    units.extend(binaries(workload, device)?);
+    Ok(units)
+}
+
+/// A source's code without its machine code.
+pub(super) fn ptx_of(source: &Source) -> Result<Compiled> {
+    let found = Compiled::read(&source.shipped, &source.inputs).map_or_else(|| cached(source), Ok)?;
+    Ok(Compiled { path: if is_ptx(&source.path) { source.path.clone() } else { found.path }, ..found })
+}
+
+pub(super) fn shipped_image(source: &Source, architecture: u64) -> Option<Image> {
+    machine::read(&source.shipped.with_extension(MACHINE_CODE), &source.inputs).filter(|_| architecture >= OLDEST)
+}
+
+/// The code in the sources that are compiled already.
+pub(super) fn binaries(workload: &Workload, device: &Device) -> Result<Vec<Compiled>> {
     let stems: Vec<_> = workload.launches().map(|(launch, _)| stem_of(&launch.kernel)).collect();
+    let mut units = Vec::new();
     for (path, _) in workload.sources.iter().filter(|source| binary::is_binary(&source.0)) {
-        units.extend(binary::units(path, architecture, &stems, with_machine_code)?);
+        units.extend(binary::units(path, device.values.compute_capability, &stems, workload.isa != Some(Isa::Ptx))?);
     }
     Ok(units)
 }
@@ -158,20 +112,18 @@ pub fn ship(workload: &Workload, device: &Device) -> Result<Vec<PathBuf>> {
     Ok(written)
 }
 
-/// A kernel's name without its namespaces and template arguments.
-fn stem_of(kernel: &str) -> &str {
-    kernel.split('<').next().unwrap_or("").rsplit(':').next().unwrap_or("").trim()
-}
-
-fn assemble(source: &Source, ptx: &str, architecture: u64) -> Result<Image> {
+pub(super) fn cubin(source: &Source, ptx: &str, architecture: u64) -> Result<Vec<u8>> {
     if architecture < OLDEST {
         return Err(Error::new(
             ErrorKind::Unsupported,
             format!("the compiler makes no machine code for sm_{architecture}"),
         ));
     }
-    let cubin = ptxas::assemble(&source.path, ptx, architecture, &source.options)?.cubin;
-    let mut image = machine::disassemble(&source.path, &cubin, &|_| true)?;
+    Ok(ptxas::assemble(&source.path, ptx, architecture, &source.options)?.cubin)
+}
+
+fn assemble(source: &Source, ptx: &str, architecture: u64) -> Result<Image> {
+    let mut image = machine::disassemble(&source.path, &cubin(source, ptx, architecture)?, &|_| true)?;
     machine::note_parameters(&mut image, ptx);
     Ok(image)
 }

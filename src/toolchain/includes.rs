@@ -5,37 +5,53 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use crate::files::{self, Key};
+use crate::files;
 
-/// The names after `#include` and `#define`. The latter are only headers if a file of that name exists.
-fn mentioned(text: &str) -> impl Iterator<Item = &str> {
+/// The names after `#include` and `#define`, and which of the two it is. The latter are only headers if a file of that
+/// name exists.
+fn mentioned(text: &str) -> impl Iterator<Item = (&str, bool)> {
     let directives = text.lines().filter_map(|line| line.trim_start().strip_prefix('#')).map(str::trim_start);
     let naming = directives.filter(|directive| directive.starts_with("include") || directive.starts_with("define"));
-    naming.filter_map(|directive| directive.split(['"', '<', '>']).nth(1))
+    naming.map(|directive| (directive.split(['"', '<', '>']).nth(1).unwrap_or(""), directive.starts_with("include")))
 }
 
-/// Adds to `key` every header that `text` or an option can bring in from the user's folders.
-pub fn add_headers(key: &mut Key, path: &Path, text: &str, options: &[String]) {
-    // An option's value follows it directly, after `=`, or as the next option.
-    let value = |option: &String| {
-        option.strip_prefix("-I").or(option.split_once('=').map(|pair| pair.1)).unwrap_or(option).to_owned()
-    };
-    let values: Vec<String> = options.iter().map(value).filter(|value| !value.is_empty()).collect();
-    let folders: Vec<&Path> = values.iter().map(Path::new).filter(|folder| folder.is_dir()).collect();
-    let from_options = values.iter().map(|value| value.trim_matches(['"', '<', '>']));
-    let beside = files::folder_of(path);
-    let mut open: Vec<(PathBuf, String)> =
-        mentioned(text).chain(from_options).map(|name| (beside.into(), name.into())).collect();
-    let mut seen = BTreeSet::new();
-    while let Some((from, name)) = open.pop() {
-        for header in std::iter::once(from.as_path()).chain(folders.iter().copied()).map(|folder| folder.join(&name)) {
-            if header.is_file()
-                && seen.insert(header.canonicalize().unwrap_or_default())
-                && let Ok(text) = files::read_text(&header)
-            {
-                key.add(&name).add(&text);
-                open.extend(mentioned(&text).map(|name| (files::folder_of(&header).into(), name.into())));
+#[derive(Default)]
+pub struct Headers {
+    /// The name and the text of each one in the user's folders.
+    pub found: Vec<(String, String)>,
+    /// Whether others are included too.
+    pub foreign: bool,
+}
+
+impl Headers {
+    /// Every header that `text` or an option can bring in.
+    pub fn of(path: &Path, text: &str, options: &[String]) -> Headers {
+        // An option's value follows it directly, after `=`, or as the next option.
+        let value = |option: &String| {
+            option.strip_prefix("-I").or(option.split_once('=').map(|pair| pair.1)).unwrap_or(option).to_owned()
+        };
+        let values: Vec<String> = options.iter().map(value).filter(|value| !value.is_empty()).collect();
+        let folders: Vec<&Path> = values.iter().map(Path::new).filter(|folder| folder.is_dir()).collect();
+        let from_options = values.iter().map(|value| (value.trim_matches(['"', '<', '>']), false));
+        let beside =
+            |path: &Path, (name, included): (&str, bool)| (files::folder_of(path).into(), name.into(), included);
+        let mut open: Vec<(PathBuf, String, bool)> =
+            mentioned(text).chain(from_options).map(|name| beside(path, name)).collect();
+        let (mut seen, mut headers) = (BTreeSet::new(), Headers::default());
+        while let Some((from, name, included)) = open.pop() {
+            let places =
+                std::iter::once(from.as_path()).chain(folders.iter().copied()).map(|folder| folder.join(&name));
+            let existing: Vec<_> = places.filter(|header| header.is_file()).collect();
+            headers.foreign |= included && existing.is_empty();
+            for header in existing {
+                if seen.insert(header.canonicalize().unwrap_or_default())
+                    && let Ok(text) = files::read_text(&header)
+                {
+                    open.extend(mentioned(&text).map(|name| beside(&header, name)));
+                    headers.found.push((name.clone(), text));
+                }
             }
         }
+        headers
     }
 }

@@ -1,13 +1,15 @@
 //! From PTX or a cubin to machine code that can be read: assembled, disassembled, and kept.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::{INSTALL_HELP, Toolchain, compile_error, run, scratch_folder};
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::{self, Key};
+use crate::sass::joined::Joined;
 use crate::sass::{self, Image};
 
 /// An image as it is cached or shipped.
@@ -29,28 +31,61 @@ pub fn write(path: &Path, inputs: &str, image: &Image) -> Result<()> {
     files::write_text(path, &(serde_json::to_string_pretty(&stored).unwrap_or_default() + "\n"))
 }
 
+/// The place in the cache for the image that is made from `inputs`.
+pub struct Cached {
+    path: PathBuf,
+    inputs: String,
+}
+
+impl Cached {
+    pub fn new(inputs: &str) -> Cached {
+        let key = Toolchain::find().identity().add(env!("CARGO_PKG_VERSION")).add(inputs).hex();
+        Cached { path: files::cache_folder().join(format!("code/{key}.sass.json")), inputs: inputs.to_owned() }
+    }
+
+    pub fn read(&self) -> Option<Image> {
+        read(&self.path, &self.inputs)
+    }
+
+    pub fn keep(&self, image: &Image) {
+        // A cache that cannot be written costs time, and nothing else.
+        _ = write(&self.path, &self.inputs, image);
+    }
+}
+
 /// The image made from `inputs`, from the cache or else from `build`.
 pub fn cached(inputs: &str, build: impl FnOnce() -> Result<Image>) -> Result<Image> {
-    let key = Toolchain::find().identity().add(env!("CARGO_PKG_VERSION")).add(inputs).hex();
-    let path = files::cache_folder().join(format!("code/{key}.sass.json"));
-    // A cache that cannot be written costs time, and nothing else.
-    read(&path, inputs).map_or_else(|| build().inspect(|image| _ = write(&path, inputs, image)), Ok)
+    let entry = Cached::new(inputs);
+    entry.read().map_or_else(|| build().inspect(|image| entry.keep(image)), Ok)
 }
 
 pub fn missing(tool: &str) -> Error {
     Error::new(ErrorKind::Toolchain, format!("machine code needs {tool}, which was not found")).with_help(INSTALL_HELP)
 }
 
-/// The image of the kernels in a cubin that `wanted` accepts.
-pub fn disassemble(source: &Path, cubin: &[u8], wanted: &dyn Fn(&str) -> bool) -> Result<Image> {
+fn listing(source: &Path, code: &[u8], options: &[&str]) -> Result<String> {
     let (tool, folder) = (Toolchain::find().nvdisasm.as_ref().ok_or_else(|| missing("nvdisasm"))?, scratch_folder()?);
     let path = folder.path().join("code.cubin");
-    std::fs::write(&path, cubin).map_err(|cause| Error::io("write", &path, &cause))?;
-    let (succeeded, listing) = run(Command::new(tool).args(["-c", "-gi"]).arg(&path))?;
-    if !succeeded {
-        return Err(compile_error(source, &listing));
-    }
-    sass::read(cubin, &listing, wanted).map_err(|error| error.in_file(source))
+    std::fs::write(&path, code).map_err(|cause| Error::io("write", &path, &cause))?;
+    let (succeeded, listing) = run(Command::new(tool).args(options).arg(&path))?;
+    if succeeded { Ok(listing) } else { Err(compile_error(source, &listing)) }
+}
+
+/// The image of the kernels in a cubin that `wanted` accepts.
+pub fn disassemble(source: &Path, cubin: &[u8], wanted: &dyn Fn(&str) -> bool) -> Result<Image> {
+    sass::read(cubin, &listing(source, cubin, &["-c", "-gi"])?, wanted).map_err(|error| error.in_file(source))
+}
+
+/// The image of each cubin. Those that can be read in one run of the tool are, and have no source lines.
+pub fn disassemble_together(cubins: &[(&Path, &[u8])], architecture: u64) -> Vec<Result<Image>> {
+    let joined = Joined::of(&cubins.iter().map(|cubin| cubin.1).collect::<Vec<_>>());
+    let options = ["-b", &format!("SM{architecture}"), "-base", &format!("{:#x}", sass::joined::BASE)];
+    let whole = if joined.code.is_empty() { None } else { listing(Path::new(""), &joined.code, &options).ok() };
+    let image = |(&(source, cubin), own): (&(&Path, &[u8]), Option<String>)| match own {
+        Some(own) => sass::read(cubin, &own, &|_| true).map_err(|error| error.in_file(source)),
+        None => disassemble(source, cubin, &|_| true),
+    };
+    cubins.par_iter().zip(joined.split(&whole.unwrap_or_default())).map(image).collect()
 }
 
 /// Machine code gives only the size of each parameter, so their kinds are taken from the PTX.

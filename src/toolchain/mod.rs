@@ -1,5 +1,6 @@
 //! NVIDIA's compiler tools: finding them, installing them, and turning sources into PTX with them.
 
+mod batch;
 mod binary;
 mod compile;
 mod find;
@@ -9,13 +10,16 @@ mod machine;
 mod nvcc;
 mod nvrtc;
 mod ptxas;
+mod sources;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+pub(crate) use batch::compile_all;
 pub use compile::ship;
 pub(crate) use compile::{Compiled, Facts, compile};
 pub(crate) use ptxas::assemble;
+pub(crate) use sources::{fingerprint, idle_defines};
 
 use crate::error::{Error, ErrorKind, Result};
 
@@ -72,6 +76,11 @@ fn run(command: &mut Command) -> Result<(bool, String)> {
         let message = format!("cannot run {}: {cause}", command.get_program().display());
         Error::new(ErrorKind::Toolchain, message).with_help(INSTALL_HELP)
     })?;
+    if output.status.code().is_none() {
+        // This says nothing about the source, and must not be taken for a compile error.
+        let message = format!("{} was stopped ({})", command.get_program().display(), output.status);
+        return Err(Error::new(ErrorKind::Toolchain, message).with_help("if memory ran out, use fewer `--jobs`"));
+    }
     Ok((output.status.success(), String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned()))
 }
 

@@ -1,7 +1,7 @@
 //! NVRTC, loaded at run time.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::ptr::null;
 use std::sync::OnceLock;
 
@@ -80,7 +80,20 @@ impl Drop for Program<'_> {
     }
 }
 
-pub fn compile(library: &Path, headers: &[std::path::PathBuf], job: &Job) -> Result<Output> {
+/// The compiler recurses deeply in unrolled code, and a pool's threads have small stacks.
+const STACK_BYTES: usize = 64 << 20;
+
+pub fn compile(library: &Path, headers: &[PathBuf], job: &Job) -> Result<Output> {
+    std::thread::scope(|scope| {
+        let roomy = std::thread::Builder::new().stack_size(STACK_BYTES);
+        match roomy.spawn_scoped(scope, || compile_here(library, headers, job)) {
+            Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            Err(_) => compile_here(library, headers, job),
+        }
+    })
+}
+
+fn compile_here(library: &Path, headers: &[PathBuf], job: &Job) -> Result<Output> {
     static LOADED: OnceLock<std::result::Result<Nvrtc, String>> = OnceLock::new();
     let broken = |cause: &str| {
         Error::new(ErrorKind::Toolchain, format!("cannot use {}: {cause}", library.display())).with_help(INSTALL_HELP)

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use super::{Toolchain, compile_error, machine, run, scratch_folder};
-use crate::error::{Error, Result};
-use crate::files;
+use crate::error::{Error, ErrorKind, Result};
+use crate::files::{self, Key};
+use crate::program::plain_name;
 
 pub struct Assembled {
     pub cubin: Vec<u8>,
@@ -21,32 +23,80 @@ pub fn target(ptx: &str) -> Option<(u64, bool)> {
     Some((name[..digits].parse().ok()?, name[digits..].starts_with('a')))
 }
 
-/// Of the compiler's `options`, those that concern the assembler are passed on; `-c` leaves calls unresolved.
+/// Of the compiler's `options`, those that concern the assembler. `-c` leaves calls unresolved.
+pub fn own_options(options: &[String]) -> Vec<&str> {
+    let is_own = |option: &&str| *option == "-c" || option.trim_start_matches('-').starts_with("maxrregcount=");
+    options.iter().map(String::as_str).filter(is_own).collect()
+}
+
+/// Equal PTX is assembled once, whatever source and defines it came from.
 pub fn assemble(source: &Path, ptx: &str, architecture: u64, options: &[String]) -> Result<Assembled> {
+    static BUSY: Mutex<BTreeMap<String, Weak<Mutex<()>>>> = Mutex::new(BTreeMap::new());
+    let options = own_options(options);
+    let key = Toolchain::find().identity().add(ptx).add(architecture.to_le_bytes()).add(options.join(" ")).hex();
+    let turn = {
+        let mut busy = BUSY.lock().unwrap_or_else(PoisonError::into_inner);
+        busy.retain(|_, turn| turn.strong_count() > 0);
+        let turn = busy.get(&key).and_then(Weak::upgrade).unwrap_or_default();
+        busy.insert(key.clone(), Arc::downgrade(&turn));
+        turn
+    };
+    let _waited = turn.lock();
+    let path = files::cache_folder().join(format!("code/{key}.cubin"));
+    let (cubin, log) = match stored(&path) {
+        Some(found) => found,
+        None => {
+            let (cubin, log) = call(source, ptx, architecture, &options)?;
+            // A cache that cannot be written costs time, and nothing else.
+            _ = store(&path, &cubin, &log);
+            (cubin, log)
+        }
+    };
+    Ok(Assembled { cubin, registers: read_registers(&log) })
+}
+
+/// The cache holds a checksum, the log and the cubin, with a zero byte between them.
+fn store(path: &Path, cubin: &[u8], log: &str) -> Result<()> {
+    let parts = [Key::default().add(log).add(cubin).hex().as_bytes(), log.as_bytes(), cubin].join(&0);
+    files::write_with(path, |out| out.write_all(&parts).map_err(|cause| Error::io("write", path, &cause)))
+}
+
+fn stored(path: &Path) -> Option<(Vec<u8>, String)> {
+    let bytes = std::fs::read(path).ok()?;
+    let mut parts = bytes.splitn(3, |&byte| byte == 0);
+    let (sum, log, cubin) = (parts.next()?, parts.next()?, parts.next()?);
+    let is_whole = Key::default().add(log).add(cubin).hex().as_bytes() == sum;
+    is_whole.then(|| (cubin.to_vec(), String::from_utf8_lossy(log).into_owned()))
+}
+
+/// The cubin and the log.
+fn call(source: &Path, ptx: &str, architecture: u64, options: &[&str]) -> Result<(Vec<u8>, String)> {
     let (tool, folder) =
         (Toolchain::find().ptxas.as_ref().ok_or_else(|| machine::missing("ptxas"))?, scratch_folder()?);
     files::write_text(&folder.path().join("code.ptx"), ptx)?;
     let exclusive = if target(ptx).is_some_and(|target| target.1) { "a" } else { "" };
     let mut command = Command::new(std::path::absolute(tool).unwrap_or(tool.into()));
-    command.current_dir(&folder).args([
-        "-v",
-        "-lineinfo",
-        &format!("-arch=sm_{architecture}{exclusive}"),
-        "code.ptx",
-        "-o",
-        "code.cubin",
-    ]);
-    command.args(
-        options.iter().filter(|option| *option == "-c" || option.trim_start_matches('-').starts_with("maxrregcount=")),
-    );
+    command.current_dir(&folder).args(["-v", "-lineinfo", &format!("-arch=sm_{architecture}{exclusive}")]);
+    command.args(["code.ptx", "-o", "code.cubin"]).args(options);
     let ((succeeded, log), path) = (run(&mut command)?, folder.path().join("code.cubin"));
     if !succeeded {
-        return Err(compile_error(source, &log));
+        return Err(excess(&log).map_or_else(|| compile_error(source, &log), |error| error.in_file(source)));
     }
-    Ok(Assembled {
-        cubin: std::fs::read(&path).map_err(|cause| Error::io("read", &path, &cause))?,
-        registers: read_registers(&log),
-    })
+    Ok((std::fs::read(&path).map_err(|cause| Error::io("read", &path, &cause))?, log))
+}
+
+/// The error for `Entry function 'k' uses too much shared data (0x13880 bytes, 0xc000 max)`.
+fn excess(log: &str) -> Option<Error> {
+    let (before, after) = log.split_once("' uses too much shared data (0x")?;
+    let (need, most) = after.split_once(" max)")?.0.split_once(" bytes, 0x")?;
+    let (kernel, need, most) = (
+        plain_name(before.rsplit('\'').next()?),
+        u64::from_str_radix(need, 16).ok()?,
+        u64::from_str_radix(most, 16).ok()?,
+    );
+    let message =
+        format!("kernel `{kernel}` needs {need} bytes of static shared memory, but the compiler allows {most}");
+    Some(Error::new(ErrorKind::Resources, message).with_help("use smaller tiles, or dynamic shared memory"))
 }
 
 fn read_registers(log: &str) -> BTreeMap<String, u32> {

@@ -4,6 +4,8 @@ mod element;
 mod names;
 pub(crate) mod npy;
 mod read;
+mod space;
+mod t1;
 mod views;
 
 use std::path::{Path, PathBuf};
@@ -12,8 +14,10 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 pub(crate) use element::Element;
-pub(crate) use names::Names;
 pub use names::Sizes;
+pub(crate) use names::{Names, define_value};
+pub(crate) use space::{Goal, Space};
+pub use space::{Parameter, Role};
 pub(crate) use views::Texture;
 
 use crate::error::{Result, unknown};
@@ -40,6 +44,7 @@ pub struct Workload {
     pub(crate) first_view: Option<Place>,
     pub(crate) steps: Vec<Step>,
     pub(crate) isa: Option<crate::Isa>,
+    pub(crate) space: Space,
 }
 
 /// An expression, with its text and place for messages.
@@ -107,11 +112,15 @@ pub(crate) enum Argument {
 }
 
 impl Workload {
-    /// Reads and checks a workload file, and the `.npy` files that it names.
+    /// Reads and checks a workload file, and the `.npy` files that it names. A tuning problem in the T1 format
+    /// is recognised by its content, and read as a workload.
     pub fn load(path: impl AsRef<Path>) -> Result<Workload> {
         let path = path.as_ref();
-        let folder = files::folder_of(path);
-        read::workload(files::read_text(path)?, path, &|name, element| npy::Array::read(&folder.join(name), element))
+        let (folder, text) = (files::folder_of(path), files::read_text(path)?);
+        if text.trim_start().starts_with('{') {
+            return t1::workload(&text, path);
+        }
+        read::workload(text, path, &|name, element| npy::Array::read(&folder.join(name), element))
     }
 
     /// Reads a workload whose arrays come from `arrays`, by the names of their files.
@@ -119,7 +128,7 @@ impl Workload {
         read::workload(text, path, arrays)
     }
 
-    /// Overrides one of the workload's defines.
+    /// Overrides one of the workload's defines. [`tune`](crate::tune) then keeps it at that value.
     pub fn define(&mut self, name: &str, value: &str) -> Result<()> {
         match self.defines.get_mut(name) {
             Some(slot) => *slot = value.trim().to_owned(),
@@ -129,6 +138,7 @@ impl Workload {
             }
             None => return Err(unknown("define", name, self.defines.keys()).in_file(&self.path)),
         }
+        self.space.pin(name, value.trim());
         Ok(())
     }
 
@@ -155,11 +165,19 @@ impl Workload {
     /// A kernel's name as C++ spells it: defines among its template arguments are replaced by their values.
     pub(crate) fn spelled_out(&self, kernel: &str) -> String {
         let Some((name, arguments)) = kernel.split_once('<') else { return kernel.to_owned() };
-        let is_word = |c: char| c.is_alphanumeric() || c == '_';
         let pieces = arguments.split_inclusive(|c| !is_word(c)).flat_map(|piece| {
             let (word, rest) = piece.split_at(piece.trim_end_matches(|c| !is_word(c)).len());
             [self.defines.get(word).map_or(word, String::as_str), rest]
         });
         format!("{name}<{}", pieces.collect::<String>())
     }
+}
+
+fn is_word(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
+}
+
+/// Whether `name` stands in `text` as a whole word.
+pub(crate) fn mentions(text: &str, name: &str) -> bool {
+    text.split(|c| !is_word(c)).any(|word| word == name)
 }

@@ -22,6 +22,15 @@ impl Sizes {
         self.0.insert(name.to_owned(), Value::Int(value));
         self
     }
+
+    pub(crate) fn get(&self, name: &str) -> Option<Value> {
+        self.0.get(name).copied()
+    }
+
+    pub(crate) fn without(mut self, name: &str) -> Self {
+        self.0.shift_remove(name);
+        self
+    }
 }
 
 impl FromStr for Sizes {
@@ -50,7 +59,7 @@ fn constant(text: &str) -> Option<Value> {
 }
 
 /// The value of a define, if it is a number in Python's or C's spelling.
-fn define_value(text: &str) -> Option<Value> {
+pub(crate) fn define_value(text: &str) -> Option<Value> {
     match text {
         "true" | "false" => Some(Value::Int((text == "true").into())),
         _ => constant(text).or_else(|| constant(text.trim_end_matches(['f', 'F', 'u', 'U', 'l', 'L']))),

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::npy::Array;
-use super::{Action, Argument, Buffer, Contents, Direction, Element, Formula, Launch, Step, Workload, views};
+use super::{Action, Argument, Buffer, Contents, Direction, Element, Formula, Launch, Space, Step, Workload, views};
 use crate::error::{Error, ErrorKind, Result, unknown};
 use crate::expr::{Binary, Expr, Value};
 use crate::toml_tree::{Content, Node, Place};
@@ -19,7 +19,10 @@ pub type Arrays<'a> = &'a dyn Fn(&str, Option<Element>) -> Result<Array>;
 type Views = indexmap::IndexMap<String, Argument>;
 
 pub fn workload(text: String, path: &Path, arrays: Arrays) -> Result<Workload> {
-    let root = Node::parse(&text, path)?;
+    from_tree(&Node::parse(&text, path)?, text, path, arrays)
+}
+
+pub(super) fn from_tree(root: &Node, text: String, path: &Path, arrays: Arrays) -> Result<Workload> {
     root.check_format(FORMAT)?;
     #[rustfmt::skip]
     root.only(&[
@@ -33,7 +36,7 @@ pub fn workload(text: String, path: &Path, arrays: Arrays) -> Result<Workload> {
     let mut views: Views = each(maps, |node| Ok((node.key.clone(), views::tensor_map(node, &buffers)?)))?;
     views
         .extend(textures.iter().enumerate().map(|(index, node)| (node.key.clone(), views::handle(index, &node.place))));
-    let workload = Workload {
+    let mut workload = Workload {
         path: path.to_owned(),
         sources: each(root.list("source"), |node| Ok((beside(node)?, node.place.clone())))?,
         includes: each(root.list("include"), beside)?,
@@ -47,6 +50,7 @@ pub fn workload(text: String, path: &Path, arrays: Arrays) -> Result<Workload> {
         steps: each(root.need("step")?.items(), |node| step(node, &buffers, &views))?,
         buffers,
         isa: None,
+        space: Space::default(),
         text,
     };
     if workload.steps.is_empty() {
@@ -63,20 +67,15 @@ pub fn workload(text: String, path: &Path, arrays: Arrays) -> Result<Workload> {
             return Err(node.place.error(format!("the name `{}` is used twice", node.key)).with_help("rename one"));
         }
     }
-    for node in root.section("tune")? {
-        if !workload.defines.contains_key(&node.key) {
-            return Err(node.place.locate(unknown("define", &node.key, workload.defines.keys())));
-        }
-        each::<_, Vec<_>>(node.items(), define)?;
-    }
+    workload.space = Space::read(root.section("tune")?, &workload)?;
     Ok(workload)
 }
 
-fn each<T, C: FromIterator<T>>(nodes: &[Node], read: impl Fn(&Node) -> Result<T>) -> Result<C> {
+pub(super) fn each<T, C: FromIterator<T>>(nodes: &[Node], read: impl Fn(&Node) -> Result<T>) -> Result<C> {
     nodes.iter().map(read).collect()
 }
 
-fn define(node: &Node) -> Result<String> {
+pub(super) fn define(node: &Node) -> Result<String> {
     match &node.content {
         Content::Number(value) => Ok(value.to_string()),
         Content::Flag(flag) => Ok(flag.to_string()),

@@ -12,4 +12,6 @@ mod support;
 #[cfg(unix)]
 mod terminal;
 mod toolchain;
+mod tuning;
+mod tuning_files;
 mod workloads;

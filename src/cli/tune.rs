@@ -1,0 +1,171 @@
+//! The `tune` command.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use clap::{Args, ValueEnum};
+use kernelcast::{Confirm, Export, Objective, Tuning, Verify};
+
+use super::arguments::{Round, Target};
+use super::progress::{TRY_BUDGET, Watch};
+use super::{Output, is_code, is_same, ranking, start_of};
+
+#[derive(Args)]
+pub struct Tune {
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    round: Round,
+    /// How much each --size counts, as in 3,1 [default: all alike]
+    #[arg(long, value_name = "W,...", value_delimiter = ',', allow_negative_numbers = true)]
+    weights: Vec<f64>,
+    /// Rank by the smallest value of a figure or an expression [default: time_s]
+    #[arg(long, value_name = "EXPRESSION", allow_hyphen_values = true, help_heading = "Ranking")]
+    minimize: Option<String>,
+    /// Rank by the largest, as in 'n / time_s'
+    #[arg(long, value_name = "EXPRESSION", conflicts_with = "minimize", help_heading = "Ranking")]
+    maximize: Option<String>,
+    /// Reject candidates that break this, as in 'registers <= 64'. May be repeated
+    #[arg(long = "limit", value_name = "CONDITION", help_heading = "Ranking")]
+    limits: Vec<String>,
+    /// Print every candidate, and every rejected one
+    #[arg(long, help_heading = "Ranking")]
+    all: bool,
+    /// Search, and compile at most this many candidates
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..), help_heading = "Search")]
+    evaluations: Option<u64>,
+    /// Search for about this long, as in 90s, 10min or 2h
+    #[arg(long, value_name = "TIME", value_parser = duration, help_heading = "Search")]
+    time: Option<Duration>,
+    /// Decides which candidates a search tries [default: 0]
+    #[arg(long, value_name = "N", help_heading = "Search")]
+    seed: Option<u64>,
+    /// Save results here as they come, and resume from them [default: a file in the cache]
+    #[arg(long, value_name = "FILE.jsonl", help_heading = "Search")]
+    results: Option<PathBuf>,
+    /// The length of the short list [default: 5]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..), help_heading = "The short list")]
+    top: Option<u16>,
+    /// Time it again, and order it by that
+    #[arg(long, value_enum, ignore_case = true, value_name = "WHERE", help_heading = "The short list")]
+    confirm: Option<Place>,
+    /// Reject those whose outputs are not the default candidate's: all buffers, or --verify=a,b
+    #[arg(long, value_name = "BUFFERS", num_args = 0..=1, require_equals = true, value_delimiter = ',', help_heading = "The short list")]
+    verify: Option<Vec<String>>,
+    /// The relative error that floats may have [default: 0.001]
+    #[arg(long, value_name = "SHARE", requires = "verify", help_heading = "The short list")]
+    tolerance: Option<f64>,
+    /// A row for each candidate
+    #[arg(long, value_name = "FILE.csv", help_heading = "Files to write")]
+    csv: Option<PathBuf>,
+    /// The winner's defines
+    #[arg(long, value_name = "FILE.h", help_heading = "Files to write")]
+    header: Option<PathBuf>,
+    /// Results in the T4 format
+    #[arg(long, value_name = "FILE.json", help_heading = "Files to write")]
+    t4: Option<PathBuf>,
+    /// A cache that Kernel Tuner loads
+    #[arg(long, value_name = "FILE.json", help_heading = "Files to write")]
+    kernel_tuner_cache: Option<PathBuf>,
+    /// How much each parameter matters
+    #[arg(long, value_name = "FILE.svg", help_heading = "Files to write")]
+    plot: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Place {
+    /// The detailed engine
+    Engine,
+    /// This machine's GPU
+    Gpu,
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let text = text.trim().to_lowercase();
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let units = [("", 1.0), ("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("min", 60.0), ("h", 3600.0)];
+    let unit = units.iter().find(|unit| unit.0 == &text[number.len()..]);
+    let seconds = number.trim().parse::<f64>().ok().zip(unit).map(|(number, unit)| number * unit.1);
+    let found = seconds.filter(|&seconds| seconds > 0.0).and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    found.ok_or("write a time above 0, such as 90s, 10min or 2h")
+}
+
+impl Tune {
+    pub(super) fn run(self, output: &Output) -> Result<()> {
+        let (workload, device, tuning, exports) =
+            (self.target.workload()?, self.target.device()?, self.tuning()?, self.exports()?);
+        let ranking = kernelcast::tune(&workload, &device, &tuning, &Watch::new("tuning", Some(TRY_BUDGET)))?;
+        ranking.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+        exports.iter().try_for_each(|(format, path)| ranking.save(*format, path))?;
+        output.show(&ranking, || ranking::text(&ranking, if self.all { None } else { Some(tuning.top.unwrap_or(0)) }))
+    }
+
+    fn tuning(&self) -> Result<Tuning> {
+        let (mut tuning, sizes) = (Tuning::default(), self.round.sizes());
+        if !self.weights.is_empty() && self.weights.len() != sizes.len() {
+            bail!(
+                "there are {} weights for {} sizes\n  help: give one for each --size",
+                self.weights.len(),
+                sizes.len()
+            );
+        }
+        tuning.sizes = sizes.into_iter().zip(self.weights.iter().copied().chain(std::iter::repeat(1.0))).collect();
+        tuning.objective =
+            self.minimize.clone().map(Objective::Minimize).or(self.maximize.clone().map(Objective::Maximize));
+        (tuning.cache, tuning.limits, tuning.results) = (self.round.cache(), self.limits.clone(), self.results.clone());
+        (tuning.evaluations, tuning.time, tuning.seed) = (self.evaluations, self.time, self.seed);
+        tuning.top = self.top.map(usize::from);
+        tuning.confirm = self.confirm.map(|place| match place {
+            Place::Engine => Confirm::Engine,
+            Place::Gpu => Confirm::Gpu,
+        });
+        tuning.verify = self.verify.clone().map(|buffers| {
+            let mut verify = Verify::default();
+            (verify.buffers, verify.tolerance) = (buffers, self.tolerance.unwrap_or(verify.tolerance));
+            verify
+        });
+        Ok(tuning)
+    }
+
+    /// The files to write, checked before the slow work starts.
+    fn exports(&self) -> Result<Vec<(Export, &Path)>> {
+        let wanted = [
+            (Export::Csv, &self.csv),
+            (Export::Header, &self.header),
+            (Export::T4, &self.t4),
+            (Export::KernelTunerCache, &self.kernel_tuner_cache),
+            (Export::Plot, &self.plot),
+        ];
+        let exports: Vec<_> =
+            wanted.into_iter().filter_map(|(format, path)| Some((format, path.as_deref()?))).collect();
+        let mut taken: Vec<&Path> = self
+            .results
+            .as_deref()
+            .into_iter()
+            .chain(self.target.device.as_ref().map(Path::new).filter(|path| path.is_file()))
+            .collect();
+        for &(format, path) in &exports {
+            let is_ours = format == Export::Header && start_of(path).starts_with(b"/* Written by kernelcast tune");
+            let blocked = path.ancestors().skip(1).find(|folder| folder.exists()).filter(|folder| !folder.is_dir());
+            let fault = if is_same(path, &self.target.input) {
+                "is the workload itself"
+            } else if taken.iter().any(|other| is_same(path, other)) {
+                "is named twice"
+            } else if path.is_file() && is_code(path) && !is_ours {
+                "holds code"
+            } else if path.is_dir() {
+                "is a folder"
+            } else if blocked.is_some() {
+                "would lie inside a file"
+            } else if format == Export::Plot && path.extension().is_some_and(|own| !own.eq_ignore_ascii_case("svg")) {
+                "does not end in .svg, which is the plot's format"
+            } else {
+                taken.push(path);
+                continue;
+            };
+            bail!("{} {fault}\n  help: choose another name", path.display());
+        }
+        Ok(exports)
+    }
+}

@@ -1,0 +1,111 @@
+//! A workload's sources as the compiler gets them, and what their code depends on.
+
+use std::path::{Path, PathBuf};
+
+use super::{binary, includes};
+use crate::device::Device;
+use crate::error::Result;
+use crate::files::{self, Key};
+use crate::workload::{Workload, mentions};
+
+/// The oldest architecture that the compiler knows. Its PTX stands in for older GPUs.
+pub const OLDEST: u64 = 75;
+
+pub struct Source {
+    pub path: PathBuf,
+    pub text: String,
+    pub architecture: u64,
+    pub options: Vec<String>,
+    pub templates: Vec<String>,
+    headers: includes::Headers,
+    pub inputs: String,
+    /// Where its compiled code is shipped.
+    pub shipped: PathBuf,
+}
+
+pub fn is_ptx(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("ptx"))
+}
+
+pub fn sources(workload: &Workload, device: &Device) -> Result<Vec<Source>> {
+    let architecture = device.values.compute_capability.max(OLDEST);
+    let mut own = workload.options.clone();
+    if !own.iter().any(|option| option.trim_start_matches('-').starts_with("std")) {
+        own.push("-std=c++17".into());
+    }
+    own.push("-lineinfo".into());
+    // Kernels may call functions of another file, which must then be kept though nothing in it uses them.
+    own.extend((workload.sources.len() > 1).then(|| "-rdc=true".into()));
+    own.extend(workload.defines.iter().map(|(name, value)| format!("-D{name}={value}")));
+    let mut templates: Vec<_> = workload.launches().map(|(launch, _)| workload.spelled_out(&launch.kernel)).collect();
+    templates.retain(|name| name.contains('<'));
+
+    let read = |path: &PathBuf| files::read_text(path).map(|text| (path.clone(), text));
+    let texts = workload
+        .sources
+        .iter()
+        .filter(|source| !binary::is_binary(&source.0))
+        .map(|(path, place)| read(path).map_err(|e| place.locate(e)))
+        .collect::<Result<Vec<_>>>()?;
+    // A template is instantiated in the first source that mentions it.
+    let home = |template: &str| {
+        texts.iter().position(|(path, text)| !is_ptx(path) && text.contains(stem_of(template))).unwrap_or(0)
+    };
+    let source = |(index, (path, text)): (usize, &(PathBuf, String))| {
+        let templates: Vec<_> = templates.iter().filter(|template| home(template) == index).cloned().collect();
+        let folders = std::iter::once(files::folder_of(path)).chain(workload.includes.iter().map(PathBuf::as_path));
+        let options: Vec<_> =
+            folders.map(|folder| format!("-I{}", folder.display())).chain(own.iter().cloned()).collect();
+        let mut key = Key::default();
+        key.add(text).add(architecture.to_le_bytes()).add(own.join("\n")).add(templates.join("\n"));
+        key.add(path.file_name().unwrap_or_default().as_encoded_bytes());
+        let headers = includes::Headers::of(path, text, &options);
+        headers.found.iter().for_each(|(name, text)| _ = key.add(name).add(text));
+        let stem = |path: &Path| path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let number = if index == 0 { String::new() } else { format!(".{index}") };
+        let name = format!("compiled/{}{number}.sm_{architecture}.ptx", stem(&workload.path));
+        let shipped = workload.path.with_file_name(name);
+        Source {
+            path: path.clone(),
+            text: text.clone(),
+            architecture,
+            options,
+            templates,
+            headers,
+            inputs: key.hex(),
+            shipped,
+        }
+    };
+    Ok(texts.iter().enumerate().map(source).collect())
+}
+
+/// A kernel's name without its namespaces and template arguments.
+pub fn stem_of(kernel: &str) -> &str {
+    kernel.split('<').next().unwrap_or("").rsplit(':').next().unwrap_or("").trim()
+}
+
+/// The defines that cannot change the code, such as those that only shape a launch.
+pub fn idle_defines(workload: &Workload, device: &Device) -> Result<Vec<String>> {
+    let sources = sources(workload, device)?;
+    let headers = sources.iter().flat_map(|source| &source.headers.found).map(|header| &header.1);
+    let kernels = workload.launches().map(|(launch, _)| &launch.kernel);
+    let own = workload.options.iter().chain(workload.defines.values()).chain(kernels);
+    let texts: Vec<_> = sources.iter().map(|source| &source.text).chain(headers).chain(own).collect();
+    // Pasted tokens can spell any name, and headers that we have not read can test any.
+    if texts.iter().any(|text| text.contains("##")) || sources.iter().any(|source| source.headers.foreign) {
+        return Ok(Vec::new());
+    }
+    let is_the_compilers = |name: &str| name.starts_with('_') || name.starts_with("CUDA") || name == "NDEBUG";
+    let is_idle = |name: &&String| !is_the_compilers(name) && !texts.iter().any(|text| mentions(text, name));
+    Ok(workload.defines.keys().filter(is_idle).cloned().collect())
+}
+
+/// A key that changes with the tools, and with any file or option that the workload's code is made from.
+pub fn fingerprint(workload: &Workload, device: &Device) -> Result<Key> {
+    let mut key = super::Toolchain::find().identity();
+    sources(workload, device)?.iter().for_each(|source| _ = key.add(&source.inputs));
+    for (path, _) in workload.sources.iter().filter(|source| binary::is_binary(&source.0)) {
+        key.add(binary::read(path)?);
+    }
+    Ok(key)
+}

@@ -1,0 +1,112 @@
+//! The short list: its outputs are checked, and it is timed again on the engine or a GPU.
+
+use std::collections::BTreeSet;
+
+use indexmap::IndexSet;
+
+use super::evaluate::{Evaluation, Outcome, Refusal};
+use super::figures::TIME;
+use super::outputs::Outputs;
+use super::problem::{Point, Problem};
+use super::stages::Run;
+use super::{Basis, Confirm, Tuning};
+use crate::error::{Error, ErrorKind, Result};
+use crate::gpu::{Built, Gpu, Trial};
+use crate::monitor::Progress;
+use crate::report::Cache;
+
+const TOP: usize = 5;
+
+pub struct ShortList<'a> {
+    length: usize,
+    confirm: Option<Confirm>,
+    gpu: Option<&'a Gpu>,
+    outputs: Option<Outputs<'a>>,
+}
+
+impl<'a> ShortList<'a> {
+    pub fn new(problem: &'a Problem, tuning: &'a Tuning, gpu: Option<&'a Gpu>) -> Result<Self> {
+        if tuning.top == Some(0) {
+            return Err(Error::input("the short list needs at least 1 candidate"));
+        } else if gpu.is_some() && tuning.cache != Cache::Warm {
+            return Err(Error::input("a GPU is timed with warm caches").with_help("confirm cold rounds on the engine"));
+        }
+        let outputs = tuning.verify.as_ref().map(|verify| Outputs::new(problem, verify, gpu)).transpose()?;
+        Ok(ShortList { length: tuning.top.unwrap_or(TOP), confirm: tuning.confirm, gpu, outputs })
+    }
+
+    /// Where one drops out, the next moves up. Candidates with the same code count as one.
+    pub fn confirm(mut self, run: &mut Run) -> Result<()> {
+        let mut done = BTreeSet::new();
+        while self.confirm.is_some() || self.outputs.is_some() {
+            let order = run.board.order();
+            let codes: IndexSet<_> = order.iter().map(|entry| &entry.1.predicted.evaluation.code).collect();
+            let twins = |code: &String| {
+                let same = order.iter().filter(|entry| entry.1.predicted.evaluation.code == *code);
+                same.map(|entry| entry.0.clone()).collect::<Vec<_>>()
+            };
+            let mut groups: Vec<_> =
+                codes.into_iter().take(self.length).filter(|code| done.insert(code.to_string())).map(twins).collect();
+            if groups.is_empty() {
+                break;
+            }
+            if let Some(outputs) = &mut self.outputs {
+                run.monitor.begin("comparing outputs");
+                for (group, part) in groups.iter().zip(parts(run, groups.len())) {
+                    let refusal = outputs.compare(&group[0], &mut run.warnings, part)?;
+                    for point in group {
+                        run.board.standings.entry(point.clone()).and_modify(|standing| standing.verified = true);
+                        refusal.iter().for_each(|refusal| run.board.reject(point.clone(), refusal.clone()));
+                    }
+                }
+                groups.retain(|group| run.board.standings.contains_key(&group[0]));
+            }
+            if let Some(gpu) = self.gpu {
+                run.monitor.begin("measuring");
+                for (group, part) in groups.iter().zip(parts(run, groups.len())) {
+                    let outcome = measure(gpu, run, &group[0], part)?;
+                    group.iter().try_for_each(|point| run.board.record(point.clone(), Basis::Gpu, outcome.clone()))?;
+                }
+            } else if self.confirm.is_some() {
+                run.monitor.begin("simulating");
+                run.evaluate(&groups.concat(), Basis::Engine, Progress::new(run.monitor))?;
+            }
+            run.refine()?;
+        }
+        if let Some(gpu) = self.gpu
+            && let (nearest, own) = (gpu.facts.nearest()?, &run.problem.device)
+            && (nearest.values.compute_capability, gpu.facts.get("sm_count")?)
+                != (own.values.compute_capability, own.values.sm_count)
+        {
+            run.warnings.push(format!("the short list was chosen for {}, but timed on {}", own.name(), gpu.name()));
+        }
+        Ok(())
+    }
+}
+
+fn parts<'a>(run: &Run<'a>, count: usize) -> impl Iterator<Item = Progress<'a>> + use<'a> {
+    let progress = Progress::new(run.monitor);
+    (0..count).map(move |index| progress.part(index as f64 / count as f64, (index + 1) as f64 / count as f64))
+}
+
+/// The prediction, with the times and their range replaced by the GPU's.
+fn measure(gpu: &Gpu, run: &Run, point: &Point, progress: Progress) -> Result<Outcome> {
+    let mut evaluation: Evaluation = run.board.standings[point].predicted.evaluation.clone();
+    let mut time = || {
+        let built = Built::new(&run.problem.candidate(point), &gpu.facts)?;
+        for ((sizes, _), estimate) in run.problem.cases.iter().zip(&mut evaluation.estimates) {
+            let (measured, _) = gpu.run(&built, &Trial { sizes: sizes.clone(), dump: None }, progress)?;
+            estimate.figures.insert(TIME.into(), measured.time_s);
+            (estimate.low_s, estimate.high_s) = (measured.time_s, measured.time_s * (1.0 + measured.spread));
+        }
+        Ok::<_, Error>(())
+    };
+    match time() {
+        Ok(()) => Ok(Ok(evaluation)),
+        // What a GPU cannot be given is the workload's matter, and a fault leaves it of no use to the others.
+        Err(error) if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Kernel | ErrorKind::Gpu) => {
+            Err(error.within(format!("with {}", run.problem.describe(point))))
+        }
+        Err(error) => Refusal::of(error).map(Err),
+    }
+}

@@ -1,0 +1,192 @@
+//! From candidates to their figures, in parallel. The outcome for one does not depend on which others are there.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use indexmap::{IndexMap, IndexSet};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::figures::Estimate;
+use super::journal::{Journal, Values};
+use super::problem::{Point, Problem};
+use super::{Basis, Cause};
+use crate::error::{Error, ErrorKind, Result};
+use crate::model::Model;
+use crate::monitor::{Monitor, Progress};
+use crate::plan::{Plan, Program};
+use crate::report::{Isa, Report};
+use crate::simulate::{self, Simulation};
+use crate::toolchain::{self, Compiled};
+use crate::workload::{Names, Sizes};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Evaluation {
+    /// Equal for candidates with the same code and launches.
+    pub code: String,
+    pub isa: Isa,
+    /// One for each size.
+    pub estimates: Vec<Estimate>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Refusal {
+    pub cause: Cause,
+    pub reason: String,
+}
+
+pub type Outcome = std::result::Result<Evaluation, Refusal>;
+
+/// Code, and the candidates that run it alike.
+type Twins<'a> = (Vec<Compiled>, Vec<&'a Point>);
+
+impl Refusal {
+    /// The rejection for an error of one candidate. One that would strike all of them stays an error.
+    pub fn of(error: Error) -> Result<Refusal> {
+        let cause = match error.kind() {
+            ErrorKind::Requirement => Cause::Condition,
+            ErrorKind::Compile => Cause::Compile,
+            ErrorKind::Resources => Cause::Resources,
+            ErrorKind::Kernel => Cause::Fault,
+            ErrorKind::Unsupported => Cause::Unsupported,
+            ErrorKind::Input => Cause::Invalid,
+            ErrorKind::Io | ErrorKind::Toolchain | ErrorKind::Gpu | ErrorKind::Cancelled => return Err(error),
+        };
+        let mut reason = error.message().lines().take(2).map(str::trim).collect::<Vec<_>>().join(" ");
+        reason.extend(error.help().filter(|_| cause == Cause::Invalid).into_iter().flat_map(|help| ["; ", help]));
+        Ok(Refusal { cause, reason })
+    }
+}
+
+pub struct Evaluator<'a> {
+    problem: &'a Problem,
+    journal: Journal,
+    by_code: HashMap<(Basis, String), Outcome>,
+}
+
+impl<'a> Evaluator<'a> {
+    pub fn new(problem: &'a Problem, journal: Journal) -> Self {
+        Evaluator { problem, journal, by_code: HashMap::new() }
+    }
+
+    fn values(&self, point: &Point) -> Values {
+        self.problem.values(point).map(|(parameter, value)| (parameter.name.clone(), value.to_owned())).collect()
+    }
+
+    pub fn is_saved(&self, point: &Point, basis: Basis) -> bool {
+        self.journal.get(self.values(point), basis).is_some()
+    }
+
+    /// The outcome of each point, from the saved results where they have it.
+    pub fn evaluate(&mut self, points: &[Point], basis: Basis, progress: Progress) -> Result<BTreeMap<Point, Outcome>> {
+        let problem = self.problem;
+        let open: Vec<_> = points.iter().filter(|point| !self.is_saved(point, basis)).collect();
+        let workloads: Vec<_> = open.iter().map(|point| problem.for_compiler(point)).collect();
+        let compiling = if basis == Basis::Nominal { 0.9 } else { 0.0 };
+        let compiled = toolchain::compile_all(&workloads, &problem.device, progress.part(0.0, compiling))?;
+        // Ctrl-C also stops the compilers, whose failures must then not be saved.
+        progress.report(compiling)?;
+        let mut twins: IndexMap<String, Twins> = IndexMap::new();
+        for (point, units) in open.into_iter().zip(compiled) {
+            match units {
+                Ok(units) => twins.entry(code_key(problem, point, &units)).or_insert((units, Vec::new())).1.push(point),
+                Err(error) => {
+                    let Refusal { cause, reason } = Refusal::of(error)?;
+                    let cause = if cause == Cause::Resources { Cause::CompilerResources } else { cause };
+                    self.journal.add(self.values(point), basis, Err(Refusal { cause, reason }))?;
+                }
+            }
+        }
+        let shares =
+            Shares { done: twins.iter().map(|_| AtomicU64::new(0)).collect(), progress: progress.part(compiling, 1.0) };
+        let one = |(index, (code, (units, points))): (usize, (String, Twins))| {
+            let share = Share(&shares, index);
+            let outcome = match self.by_code.get(&(basis, code.clone())) {
+                Some(known) => known.clone(),
+                None => match run(problem, points[0], units, &code, basis, Progress::new(&share)) {
+                    Ok(evaluation) => Ok(evaluation),
+                    Err(error) => Err(Refusal::of(error)?),
+                },
+            };
+            points.iter().try_for_each(|point| self.journal.add(self.values(point), basis, outcome.clone()))?;
+            Progress::new(&share).report(1.0).map(|()| ((basis, code), outcome))
+        };
+        let twins: Vec<_> = twins.into_iter().collect();
+        let fresh = twins.into_par_iter().with_max_len(1).enumerate().map(one).collect::<Result<Vec<_>>>()?;
+        self.by_code.extend(fresh);
+        Ok(points
+            .iter()
+            .filter_map(|point| Some((point.clone(), self.journal.get(self.values(point), basis)?)))
+            .collect())
+    }
+}
+
+fn code_key(problem: &Problem, point: &Point, units: &[Compiled]) -> String {
+    let mut key = problem.round_key(point);
+    for unit in units {
+        match &unit.machine_code {
+            Some(Ok(image)) => key.add(serde_json::to_string(image).unwrap_or_default()),
+            _ => key.add(&unit.ptx).add(format!("{:?}", unit.facts.registers)),
+        };
+        unit.facts.templates.values().for_each(|name| _ = key.add(name));
+    }
+    key.hex()
+}
+
+fn run(
+    problem: &Problem,
+    point: &Point,
+    units: Vec<Compiled>,
+    code: &str,
+    basis: Basis,
+    progress: Progress,
+) -> Result<Evaluation> {
+    progress.report(0.0)?;
+    let mut program = Program::link(problem.for_model(point), problem.device.clone(), units)?;
+    let (cases, cache) = (&problem.cases, problem.cache);
+    let summary = |program: &Program, reports: Vec<Report>| Evaluation {
+        code: code.to_owned(),
+        isa: program.isa,
+        estimates: reports.iter().map(|report| Estimate::of(report, program)).collect(),
+        warnings: reports.into_iter().flat_map(|report| report.warnings).collect::<IndexSet<_>>().into_iter().collect(),
+    };
+    if basis == Basis::Engine {
+        let one = |(index, (sizes, _)): (usize, &(Sizes, f64))| {
+            let part = progress.part(index as f64 / cases.len() as f64, (index + 1) as f64 / cases.len() as f64);
+            simulate::run(&program, &Simulation { sizes: sizes.clone(), cache, ..Simulation::default() }, part)
+        };
+        return Ok(summary(&program, cases.iter().enumerate().map(one).collect::<Result<_>>()?));
+    }
+    let model = if basis == Basis::Nominal {
+        Model::nominal(program)
+    } else {
+        // Calibration starts from the default size, which this candidate must be able to run.
+        let small = problem.small_sizes().find(|sizes| Plan::new(&program, sizes).is_ok()).unwrap_or_default();
+        program.workload.sizes = Names::new(&program.workload, &small, &problem.device.values)?.sizes;
+        let sizes: Vec<_> = program.workload.sizes.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let placed =
+            |error: Error| if sizes.is_empty() { error } else { error.within(format!("at {}", sizes.join(", "))) };
+        let mut model = Model::calibrated(program, progress).map_err(placed)?;
+        model.program.workload.sizes = problem.for_model(point).sizes;
+        model
+    };
+    Ok(summary(&model.program, cases.iter().map(|case| model.predict(&case.0, cache)).collect::<Result<_>>()?))
+}
+
+/// The progress of tasks that run side by side.
+struct Shares<'a> {
+    done: Vec<AtomicU64>,
+    progress: Progress<'a>,
+}
+
+struct Share<'a>(&'a Shares<'a>, usize);
+
+impl Monitor for Share<'_> {
+    fn proceed(&self, done: f64) -> bool {
+        let Share(Shares { done: all, progress }, index) = self;
+        all[*index].store(done.to_bits(), Ordering::Relaxed);
+        let sum: f64 = all.iter().map(|done| f64::from_bits(done.load(Ordering::Relaxed))).sum();
+        progress.report(sum / all.len() as f64).is_ok()
+    }
+}
