@@ -169,7 +169,7 @@ fn rejections(ranking: &Ranking, examples: usize) -> String {
             Cause::CompilerResources => "the compiler's limits",
             Cause::Resources => "the device's limits",
             Cause::Limit => "a limit",
-            Cause::Fault => "a fault",
+            Cause::Fault => "a fault, whose source line `predict -D` names",
             Cause::Outputs => "wrong outputs",
             Cause::Unsupported => "code that kernelcast cannot run",
             _ => "values that the workload cannot take",

@@ -29,7 +29,8 @@ pub fn compile_all(workloads: &[Workload], device: &Device, progress: Progress) 
     let (sources, finished) = (distinct.into_values().collect::<Vec<_>>(), AtomicUsize::new(0));
     let translate = |source: &Source| {
         progress.report(finished.load(Ordering::Relaxed) as f64 / sources.len() as f64)?;
-        let unit = compile::ptx_of(source);
+        // Equal code is shared, so messages cannot name one variant's file in the cache.
+        let unit = compile::ptx_of(source).map(|unit| Compiled { path: source.path.with_extension("ptx"), ..unit });
         finished.fetch_add(1, Ordering::Relaxed);
         Ok(unit)
     };

@@ -162,8 +162,9 @@ impl<'a> Run<'a> {
         let (problem, mut workload) = (self.problem, self.problem.workload.clone());
         let lengths = problem.parameters.iter().map(|parameter| parameter.values.len()).collect();
         let mut search = Search::new(self.tuning.seed.or(problem.workload.space.seed).unwrap_or(0), lengths, listed);
-        let mut pace = 0.0;
-        while (self.tried.len() as u64) < budget && (self.tried.is_empty() || self.spent() < EXPLORING) {
+        // The share of the time that one candidate takes.
+        let mut pace: Option<f64> = None;
+        while (self.tried.len() as u64) < budget && self.has_time() {
             let ranked: Vec<_> = self.board.order().into_iter().map(|entry| entry.0).collect();
             let failed: Vec<_> = self.tried.iter().filter(|point| self.board.rejected.contains_key(*point)).collect();
             let (mut refused, room) =
@@ -185,13 +186,30 @@ impl<'a> Run<'a> {
             if round.is_empty() {
                 break;
             }
-            let share = |tried: usize| (tried as u64 - self.resumed) as f64 / (budget - self.resumed) as f64;
-            let before = self.spent() / EXPLORING;
-            let [from, to] = [share(self.tried.len()).max(before), share(self.tried.len() + left).max(before + pace)];
-            self.try_out(&std::mem::take(&mut round), Progress::new(self.monitor).part(from.min(1.0), to.min(1.0)))?;
-            pace = self.spent() / EXPLORING - before;
+            while !round.is_empty() && self.has_time() {
+                // Where time runs short, a round is taken in pieces, so that it ends with the budget.
+                let (threads, before) = (rayon::current_num_threads(), self.spent() / EXPLORING);
+                let fitting =
+                    if self.time.is_some() { pace.map_or(0.0, |pace| (1.0 - before) / pace) } else { f64::INFINITY };
+                let piece: Vec<_> = round.drain(..(fitting as usize).max(threads).min(round.len())).collect();
+                let share = |more: usize| {
+                    let counted =
+                        ((self.tried.len() + more) as u64 - self.resumed) as f64 / (budget - self.resumed) as f64;
+                    counted.max(before + more as f64 * pace.unwrap_or(0.0)).min(1.0)
+                };
+                let (progress, resumed) =
+                    (Progress::new(self.monitor).part(share(0), share(piece.len())), self.resumed);
+                self.try_out(&piece, progress)?;
+                let fresh = piece.len() as u64 - (self.resumed - resumed);
+                pace = (fresh > 0).then(|| (self.spent() / EXPLORING - before) / fresh as f64).or(pace);
+            }
         }
         Ok(())
+    }
+
+    /// However short the budget in time, a round's worth of candidates may be tried to find one that runs.
+    fn has_time(&self) -> bool {
+        self.spent() < EXPLORING || (self.tried.len() < ROUND && self.board.order().is_empty())
     }
 
     /// Calibrates the leaders, and those that may still beat the best. The others keep their nominal times.

@@ -147,8 +147,12 @@ impl Run<'_> {
         for (point, refusal) in self.board.rejected.iter().filter(|entry| self.problem.is_listed(entry.0)) {
             causes.entry(refusal.cause).or_default().push((point, &refusal.reason));
         }
-        let mut lines =
-            vec![format!("no candidate is left: {} were rejected", causes.values().map(Vec::len).sum::<usize>())];
+        let count = causes.values().map(Vec::len).sum::<usize>();
+        let mut lines = vec![if count as u64 == self.problem.combinations() {
+            format!("no candidate is left: all {count} were rejected")
+        } else {
+            format!("no candidate is left of those that the search drew from {}", self.problem.combinations())
+        }];
         for group in causes.values() {
             lines.extend(
                 group

@@ -184,8 +184,10 @@ fn a_space_too_large_to_list_is_searched() {
     assert_eq!([&ranking["combinations"], &ranking["evaluations"]], [12_000_000_000u64, 40]);
     assert_eq!(ranking["candidates"][0]["defines"]["STRIDE"], 1);
     assert_holds(ranking["rejected"][0]["reason"].as_str().unwrap(), &["A <= B"]);
-    // However short the time, one round is tried.
-    assert_eq!(project.json(&format!("{TUNE} --time 0.001ms"))["evaluations"], 16);
+    // However short the time, each thread tries one.
+    assert_eq!(project.json(&format!("{TUNE} --time 0.001ms --jobs 2"))["evaluations"], 2);
+    project.edit("w.toml", "A <= B", "A > 9");
+    project.refuses(TUNE, &["no candidate", "that the search drew", "A > 9"]);
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! The scores against each parameter: a dot for each candidate, and a line through the best with each value.
 
 use plotters::coord::Shift;
+use plotters::coord::ranged1d::{DefaultFormatting, KeyPointHint};
+use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
 
 use super::printable;
@@ -47,14 +49,51 @@ impl Scale {
         if self.by_ratio { (score / self.unit).log2() } else { score / self.unit }
     }
 
+    /// The heights of round scores between two heights.
+    fn ticks(&self, low: f64, high: f64) -> Vec<f64> {
+        let [from, to] = [low, high].map(|height| if self.by_ratio { height.exp2() } else { height });
+        let round: Vec<f64> = if self.by_ratio && to > 3.0 * from {
+            let steps: &[f64] = if to > 20.0 * from { &[1.0, 3.0] } else { &[1.0, 1.5, 2.0, 3.0, 5.0, 7.0] };
+            let decades = from.log10().floor() as i32..=to.log10().floor() as i32;
+            decades.flat_map(|power| steps.iter().map(move |step| step * 10f64.powi(power))).collect()
+        } else {
+            RangedCoordf64::from(from..to).key_points(6)
+        };
+        round
+            .into_iter()
+            .map(|score| self.height(score * self.unit))
+            .filter(|height| (low..=high).contains(height))
+            .collect()
+    }
+
     fn tick(&self, height: f64) -> String {
         let value = if self.by_ratio { height.exp2() } else { height };
-        let short = format!("{value:.2e}");
+        let short = format!("{value:.3e}");
         if value == 0.0 || (1e-2..1e5).contains(&value.abs()) {
             short.parse().unwrap_or(value).to_string()
         } else {
             short
         }
+    }
+}
+
+/// A linear axis with ticks of our choice.
+struct Axis(RangedCoordf64, Vec<f64>);
+
+impl Ranged for Axis {
+    type FormatOption = DefaultFormatting;
+    type ValueType = f64;
+
+    fn map(&self, value: &f64, pixels: (i32, i32)) -> i32 {
+        self.0.map(value, pixels)
+    }
+
+    fn key_points<Hint: KeyPointHint>(&self, hint: Hint) -> Vec<f64> {
+        if hint.weight().allow_light_points() { Vec::new() } else { self.1.clone() }
+    }
+
+    fn range(&self) -> std::ops::Range<f64> {
+        self.0.range()
     }
 }
 
@@ -105,7 +144,10 @@ fn panel(area: &DrawingArea<SVGBackend, Shift>, ranking: &Ranking, influence: &I
         .margin(10)
         .x_label_area_size(26)
         .y_label_area_size(62)
-        .build_cartesian_2d(-0.5..best.len() as f64 - 0.5, low - margin..high + margin)?;
+        .build_cartesian_2d(
+            -0.5..best.len() as f64 - 0.5,
+            Axis(RangedCoordf64::from(low - margin..high + margin), scale.ticks(low - margin, high + margin)),
+        )?;
     let labels = best.len().min(LABELS);
     let label =
         |place: &f64| match best.get_index(place.round() as usize).filter(|_| (place - place.round()).abs() < 1e-6) {
@@ -120,7 +162,6 @@ fn panel(area: &DrawingArea<SVGBackend, Shift>, ranking: &Ranking, influence: &I
         .bold_line_style(BLACK.mix(0.08))
         .x_labels(labels + 1)
         .x_label_formatter(&label)
-        .y_labels(6)
         .y_label_formatter(&|height| scale.tick(*height))
         .y_desc(&scale.label)
         .label_style((FONT, 14))
