@@ -24,6 +24,7 @@ mod files;
 mod float;
 mod gpu;
 mod model;
+mod modifiers;
 mod monitor;
 mod plan;
 mod predict;

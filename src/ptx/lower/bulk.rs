@@ -5,6 +5,7 @@
 
 use super::memory::ATOMICS;
 use super::{Lower, Lowered, Refusal, invalid};
+use crate::modifiers::Modifiers;
 use crate::program::tensor_map::*;
 use crate::program::{AccessKind, BULK_BYTES, Bulk, Code, Control, Group, Guard, IntOp, IntTy, MemoryOp, Number, Pair};
 use crate::program::{Queue, Relation, Space, Special, Src, Timing, Unit};

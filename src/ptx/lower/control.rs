@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Lower, Lowered, Refusal, invalid};
 use crate::error::Result;
+use crate::modifiers::Modifiers;
 use crate::program::{Control, IntTy, Jump, Relation, Special, Src, Timing, Unit};
 use crate::ptx::ast::Operand;
 

@@ -3,6 +3,7 @@
 use super::real::unit_of;
 use super::{Lower, Lowered, Refusal, invalid};
 use crate::float::{Format, Round};
+use crate::modifiers::Modifiers;
 use crate::program::{Code, FloatOp, Func, IntOp, IntTy, Mode, Number, Pair, Relation, Special, Src, Timing, Unit};
 use crate::ptx::ast::Operand;
 use crate::ptx::types::Type;

@@ -1,6 +1,7 @@
 //! Integer arithmetic, logic and bit operations.
 
 use super::{Lower, Lowered, Refusal};
+use crate::modifiers::Modifiers;
 use crate::program::{IntOp, IntTy, Pair, Relation, Src, Timing, Unit};
 use crate::ptx::types::Type;
 

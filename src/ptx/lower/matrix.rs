@@ -4,6 +4,7 @@
 
 use super::{Lower, Lowered, Refusal, invalid};
 use crate::float::Format;
+use crate::modifiers::Modifiers;
 use crate::program::{AccessKind, Code, Group, IntOp, IntTy, MatrixShape, MemoryOp, Number, Queue, Reg, Space};
 use crate::program::{Special, Src, Timing, Unit};
 use crate::ptx::ast::Operand;

@@ -1,6 +1,7 @@
 //! Barriers that lie in shared memory, and count arrivals and bytes.
 
 use super::{Lower, Lowered, Refusal};
+use crate::modifiers::Modifiers;
 use crate::program::{AccessKind, AtomicOp, Code, IntOp, MemoryOp, Number, Space, Src, Timing, Unit};
 use crate::ptx::types::Type;
 

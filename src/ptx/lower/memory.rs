@@ -2,6 +2,7 @@
 
 use super::operands::Target;
 use super::{Lower, Lowered, Refusal, invalid};
+use crate::modifiers::Modifiers;
 use crate::program::address::{LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, module_base};
 use crate::program::{
     AccessKind, AtomicOp, Code, Group, IntOp, IntTy, MemoryOp, Pair, Queue, Relation, Space, Src, Timing, Unit,

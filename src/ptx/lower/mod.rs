@@ -23,6 +23,7 @@ use super::contract::{self, Role};
 use super::link::{Id, Linked};
 use super::types::Type;
 use crate::error::{Error, ErrorKind, Result};
+use crate::modifiers::Modifiers;
 use crate::program::{Control, Emitter, Guard, Instruction, Kernel, Line, Pair, Reg, Timing, plain_name};
 
 /// Why a statement could not be lowered.
@@ -77,6 +78,12 @@ struct Lower<'l, 'a> {
     source: Option<Line>,
     /// Whether the statement has produced an instruction yet.
     counted: bool,
+}
+
+impl<'a> Modifiers<'a> for Lower<'_, 'a> {
+    fn unclaimed(&mut self) -> &mut Vec<&'a str> {
+        &mut self.modifiers
+    }
 }
 
 impl<'l, 'a> Lower<'l, 'a> {
@@ -198,26 +205,6 @@ impl<'l, 'a> Lower<'l, 'a> {
             _ => self.integer_family(name),
         }?;
         if self.modifiers.is_empty() { Ok(()) } else { Err(Refusal::Unknown) }
-    }
-
-    /// Claims the first modifier that `read` understands.
-    fn pick<T>(&mut self, read: impl Fn(&'a str) -> Option<T>) -> Option<T> {
-        let (index, found) = self.modifiers.iter().enumerate().find_map(|(index, word)| Some((index, read(word)?)))?;
-        self.modifiers.remove(index);
-        Some(found)
-    }
-
-    fn one_of<T: Copy>(&mut self, choices: &[(&str, T)]) -> Option<T> {
-        self.pick(|word| choices.iter().find(|choice| choice.0 == word).map(|choice| choice.1))
-    }
-
-    fn flag(&mut self, name: &str) -> bool {
-        self.one_of(&[(name, ())]).is_some()
-    }
-
-    /// Claims modifiers that make no difference here.
-    fn ignore(&mut self, names: &[&str]) {
-        self.modifiers.retain(|word| !names.contains(word));
     }
 
     fn ty(&mut self) -> Lowered<Type> {

@@ -2,6 +2,7 @@
 
 use super::{Lower, Lowered, Refusal};
 use crate::float::{Format, Round};
+use crate::modifiers::Modifiers;
 use crate::program::{FloatOp, Func, IntOp, IntTy, Mode, Pair, Relation, Src, Timing, Unit};
 use crate::ptx::contract::Role;
 use crate::ptx::types::Type;

@@ -1,6 +1,7 @@
 //! Texture fetches.
 
 use super::{Lower, Lowered, Refusal, invalid};
+use crate::modifiers::Modifiers;
 use crate::program::{AccessKind, Code, MemoryOp, Space, Src, Timing, Unit};
 use crate::ptx::ast::Operand;
 

@@ -1,6 +1,7 @@
 //! The video instructions: arithmetic on a chosen byte or half of each operand, or on all of them at once.
 
 use super::{Lower, Lowered, Refusal, invalid};
+use crate::modifiers::Modifiers;
 use crate::program::{IntOp, IntTy, Pair, Relation, Src, Timing, Unit};
 use crate::ptx::ast::Operand;
 use crate::ptx::types::Type;

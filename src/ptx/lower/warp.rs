@@ -1,6 +1,7 @@
 //! Shuffles, votes and the other exchanges within a warp.
 
 use super::{Lower, Lowered, Refusal};
+use crate::modifiers::Modifiers;
 use crate::program::{Code, Control, IntOp, IntTy, Pair, Relation, Shuffle, Special, Src, Timing, Unit, Vote};
 
 impl Lower<'_, '_> {

@@ -3,6 +3,7 @@
 use super::operands::FIRST_TEMPORARY;
 use super::{Lower, Lowered};
 use crate::float::Format;
+use crate::modifiers::Modifiers;
 use crate::program::{
     AccessKind, AtomicOp, BULK_BYTES, Bulk, Code, Control, Group, IntOp, IntTy, MemoryOp, Number, Queue, Reg,
 };

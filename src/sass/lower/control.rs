@@ -3,6 +3,7 @@
 use super::layout::{ASSERT, PRINTF};
 use super::operands::row;
 use super::{Lower, Lowered};
+use crate::modifiers::Modifiers;
 use crate::program::{
     Code, Control, Group, Guard, IntOp, IntTy, Jump, Queue, Relation, Special, Src, Timing, Unit, Vote,
 };

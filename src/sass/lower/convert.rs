@@ -2,6 +2,7 @@
 
 use super::{Lower, Lowered};
 use crate::float::Format;
+use crate::modifiers::Modifiers;
 use crate::program::{FloatOp, Func, IntOp, IntTy, Mode, Number, Pair, Src, Unit};
 
 pub fn format(word: &str) -> Option<Format> {

@@ -2,6 +2,7 @@
 
 use super::{Lower, Lowered};
 use crate::float::{Format, Round};
+use crate::modifiers::Modifiers;
 use crate::program::{FloatOp, Func, IntOp, Mode, Number, Pair, Src, Unit};
 use crate::sass::syntax::Kind;
 

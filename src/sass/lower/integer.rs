@@ -1,6 +1,7 @@
 //! Integer arithmetic and comparison.
 
 use super::{Lower, Lowered};
+use crate::modifiers::Modifiers;
 use crate::program::{Control, IntOp, IntTy, Pair, Relation, Src, Timing, Unit};
 use crate::sass::syntax::{Operand, Register};
 

@@ -2,6 +2,7 @@
 
 use super::operands::row;
 use super::{Lower, Lowered};
+use crate::modifiers::Modifiers;
 use crate::program::{IntOp, IntTy, Pair, Relation, Src, Unit};
 use crate::sass::syntax::{File, Register};
 

@@ -4,6 +4,7 @@ use super::convert::{format, whole};
 use super::operands::row;
 use super::{Lower, Lowered};
 use crate::float::Format;
+use crate::modifiers::Modifiers;
 use crate::program::{AccessKind, Code, Control, Group, IntOp, MatrixShape, Number, Queue, Space, Src, Timing, Unit};
 use crate::sass::syntax::Kind;
 

@@ -2,6 +2,7 @@
 
 use super::{Lower, Lowered};
 use crate::float::Format;
+use crate::modifiers::Modifiers;
 use crate::program::address::{LOCAL_WINDOW, SHARED_WINDOW};
 use crate::program::{
     AccessKind, AtomicOp, Code, Control, Group, IntOp, IntTy, MemoryOp, Number, Pair, Queue, Relation,

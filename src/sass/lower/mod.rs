@@ -23,6 +23,7 @@ use indexmap::IndexSet;
 use super::image::{Code, Image};
 use super::syntax::{self, Operand};
 use crate::error::{Error, ErrorKind, Result};
+use crate::modifiers::Modifiers;
 use crate::program::{Control, Emitter, Guard, Instruction, Kernel, Line, Module, Param, ParamKind, Src, Timing, Unit};
 use layout::Layout;
 
@@ -158,6 +159,12 @@ fn lower<'a>(
     Some(kernel)
 }
 
+impl<'a> Modifiers<'a> for Lower<'a> {
+    fn unclaimed(&mut self) -> &mut Vec<&'a str> {
+        &mut self.modifiers
+    }
+}
+
 impl<'a> Lower<'a> {
     fn instruction(&mut self, index: usize) -> Lowered {
         let line = &self.lines[index];
@@ -210,26 +217,6 @@ impl<'a> Lower<'a> {
             _ => self.control_family(name),
         }?;
         (self.modifiers.is_empty() && self.operands.is_empty()).then_some(())
-    }
-
-    /// Claims the first modifier that `read` understands.
-    fn pick<T>(&mut self, read: impl Fn(&'a str) -> Option<T>) -> Option<T> {
-        let (index, found) = self.modifiers.iter().enumerate().find_map(|(index, word)| Some((index, read(word)?)))?;
-        self.modifiers.remove(index);
-        Some(found)
-    }
-
-    fn one_of<T: Copy>(&mut self, choices: &[(&str, T)]) -> Option<T> {
-        self.pick(|word| choices.iter().find(|choice| choice.0 == word).map(|choice| choice.1))
-    }
-
-    fn flag(&mut self, name: &str) -> bool {
-        self.one_of(&[(name, ())]).is_some()
-    }
-
-    /// Claims modifiers that make no difference here.
-    fn ignore(&mut self, names: &[&str]) {
-        self.modifiers.retain(|word| !names.contains(word));
     }
 
     fn finish(&mut self, unit: Unit) -> Lowered {

@@ -2,6 +2,7 @@
 
 use super::{Lower, Lowered};
 use crate::float::Format;
+use crate::modifiers::Modifiers;
 use crate::program::address::{LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW};
 use crate::program::{IntOp, IntTy, Pair, Reg, Special, Src};
 use crate::sass::syntax::{File, Kind, Operand, Register};

@@ -2,6 +2,7 @@
 
 use super::{Lower, Lowered};
 use crate::float::{Format, Round};
+use crate::modifiers::Modifiers;
 use crate::program::{FloatOp, Func, IntOp, IntTy, Mode, Number, Pair, Relation, Src, Unit};
 
 impl Lower<'_> {

@@ -2,6 +2,7 @@
 
 use super::operands::row;
 use super::{Lower, Lowered};
+use crate::modifiers::Modifiers;
 use crate::program::{AccessKind, Code, MemoryOp, Space, Src, Unit};
 use crate::sass::syntax::{File, Kind, Operand};
 

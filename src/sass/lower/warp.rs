@@ -2,6 +2,7 @@
 
 use super::operands::row;
 use super::{Lower, Lowered};
+use crate::modifiers::Modifiers;
 use crate::program::address::{LOCAL_WINDOW, SHARED_WINDOW};
 use crate::program::{Code, Control, IntOp, IntTy, Relation, Shuffle, Special, Src, Timing, Unit, Vote};
 use crate::sass::syntax::{Kind, Register};
