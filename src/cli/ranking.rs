@@ -31,7 +31,9 @@ fn pairs<'a>(values: impl IntoIterator<Item = (&'a String, &'a Json)>) -> String
 }
 
 fn name_of(level: Level) -> String {
-    level.to_string().replace('_', " ")
+    let name = level.to_string();
+    // The short ones are initials.
+    if name.len() <= 4 { name.to_uppercase() } else { name.replace('_', " ") }
 }
 
 fn by_time(ranking: &Ranking) -> bool {

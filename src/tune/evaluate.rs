@@ -18,7 +18,7 @@ use crate::plan::{Plan, Program};
 use crate::report::{Isa, Report};
 use crate::simulate::{self, Simulation};
 use crate::toolchain::{self, Compiled};
-use crate::workload::{Names, Sizes};
+use crate::workload::{Names, Sizes, Workload};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Evaluation {
@@ -143,7 +143,7 @@ fn run(
     progress: Progress,
 ) -> Result<Evaluation> {
     progress.report(0.0)?;
-    let mut program = Program::link(problem.for_model(point), problem.device.clone(), units)?;
+    let program = Program::link(problem.for_model(point), problem.device.clone(), units)?;
     let (cases, cache) = (&problem.cases, problem.cache);
     let summary = |program: &Program, reports: Vec<Report>| Evaluation {
         code: code.to_owned(),
@@ -158,20 +158,35 @@ fn run(
         };
         return Ok(summary(&program, cases.iter().enumerate().map(one).collect::<Result<_>>()?));
     }
-    let model = if basis == Basis::Nominal {
-        Model::nominal(program)
-    } else {
-        // Calibration starts from the default size, which this candidate must be able to run.
-        let small = problem.small_sizes().find(|sizes| Plan::new(&program, sizes).is_ok()).unwrap_or_default();
-        program.workload.sizes = Names::new(&program.workload, &small, &problem.device.values)?.sizes;
-        let sizes: Vec<_> = program.workload.sizes.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        let placed =
-            |error: Error| if sizes.is_empty() { error } else { error.within(format!("at {}", sizes.join(", "))) };
-        let mut model = Model::calibrated(program, progress).map_err(placed)?;
-        model.program.workload.sizes = problem.for_model(point).sizes;
-        model
-    };
+    let model = if basis == Basis::Nominal { Model::nominal(program) } else { calibrate(problem, program, progress)? };
     Ok(summary(&model.program, cases.iter().map(|case| model.predict(&case.0, cache)).collect::<Result<_>>()?))
+}
+
+/// Calibration starts from the default size, which large tiles may not suit: their conditions rule it out, or they
+/// fault there for want of a condition. Then it starts from another.
+fn calibrate(problem: &Problem, program: Program, progress: Progress) -> Result<Model> {
+    let (Program { workload, device, units, .. }, mut first_fault) = (&program, None::<Error>);
+    let suits = |sizes: &Sizes| Plan::new(&program, sizes).is_ok();
+    let small: Vec<_> = problem.small_sizes().filter(suits).collect();
+    // A large size is not run in full, so it cannot clear a candidate of a fault.
+    for sizes in if small.is_empty() { vec![problem.cases[0].0.clone()] } else { small } {
+        let sizes = Names::new(workload, &sizes, &device.values)?.sizes;
+        let named: Vec<_> = sizes.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let resized = Program::link(Workload { sizes, ..workload.clone() }, device.clone(), units.clone())?;
+        match Model::calibrated(resized, progress) {
+            Ok(mut model) => {
+                let doubt = |fault: Error| format!("the winner does not suit every size: {}", fault.message());
+                model.program.warnings.extend(first_fault.map(doubt));
+                model.program.workload.sizes.clone_from(&workload.sizes);
+                return Ok(model);
+            }
+            Err(fault) if fault.kind() == ErrorKind::Kernel && !named.is_empty() => {
+                first_fault.get_or_insert(fault.within(format!("at {}", named.join(", "))));
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Err(first_fault.unwrap_or_else(|| Error::input("no size suits it")))
 }
 
 /// The progress of tasks that run side by side.

@@ -148,7 +148,7 @@ impl Problem {
         key
     }
 
-    /// Sizes at which to run a candidate in full, the smallest first. The default may not suit large tiles.
+    /// The default size and a few multiples of it, at which a candidate can be run in full.
     pub fn small_sizes(&self) -> impl Iterator<Item = Sizes> {
         let scaled = |factor: i64| {
             let is_free = |name: &str| self.parameters.iter().all(|parameter| parameter.name != name);
@@ -157,7 +157,7 @@ impl Problem {
                 _ => sizes,
             })
         };
-        [1, 2, 4, 8].map(scaled).into_iter().chain(self.cases.iter().map(|case| case.0.clone()))
+        [1, 2, 4, 8].map(scaled).into_iter()
     }
 
     /// Checks what needs no code: the conditions, and each block's threads and dynamic shared memory.

@@ -23,6 +23,8 @@ __global__ void k(float* out, const float* in, int n) {
     i += n;
 #elif FAULT == 4
     if (blockIdx.x > 0) return;
+#elif FAULT == 5
+    i = thread;
 #endif
     out[i] = 2 * in[i];
 }";
@@ -150,6 +152,11 @@ fn a_candidate_that_the_default_size_does_not_suit_is_calibrated_at_another() {
     let ranking = project.json("tune w.toml --device h200 --size n=3*2**22");
     let bases: Vec<_> = list(&ranking, "candidates").iter().map(|own| &own["basis"]).collect();
     assert_eq!(bases, ["calibrated"; 2]);
+    // Without its condition, a block of 1024 reads past the default's 256 elements.
+    project.edit("w.toml", "n % BLOCK == 0", "n > 0");
+    project.edit("w.toml", "n // BLOCK", "ceil_div(n, BLOCK)");
+    let (_, warnings) = project.run(&format!("{TUNE} -D BLOCK=1024 -D STRIDE=1 -D FAULT=5"), 0);
+    assert_holds(&warnings, &["does not suit every size", "at n=256", "out of bounds"]);
 }
 
 const BLOCKS: &str = "BLOCK = [32, 64, 128, 256, 512, 1024]";
@@ -282,7 +289,10 @@ fn mistakes_name_their_place_and_their_fix() {
     ] {
         space(tune).refuses(&format!("{TUNE} {options}"), parts);
     }
-    space(BLOCKS).without_tools().refuses(TUNE, &["kernelcast toolchain install"]);
+    let project = space(BLOCKS);
+    let output = project.command(&format!("{TUNE} --confirm gpu")).env("CUDA_VISIBLE_DEVICES", "").output();
+    assert_holds(&String::from_utf8(output.unwrap().stderr).unwrap(), &["no GPU was found"]);
+    project.without_tools().refuses(TUNE, &["kernelcast toolchain install"]);
     let project = space(&format!("STRIDE = [1, 2, 4]\n{BLOCKS}"));
     project.edit("w.toml", "kernel = \"k\"", "kernel = \"kk\"");
     project.refuses(TUNE, &["w.toml", "unknown kernel `kk`", "did you mean `k`"]);

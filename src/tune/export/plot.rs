@@ -68,12 +68,8 @@ impl Scale {
 
     fn tick(&self, height: f64) -> String {
         let value = if self.by_ratio { height.exp2() } else { height };
-        let short = format!("{value:.3e}");
-        if value == 0.0 || (1e-2..1e5).contains(&value.abs()) {
-            short.parse().unwrap_or(value).to_string()
-        } else {
-            short
-        }
+        let short = format!("{value:.3e}").parse().unwrap_or(value);
+        if short == 0.0 || (1e-2..1e5).contains(&short.abs()) { short.to_string() } else { format!("{short:e}") }
     }
 }
 
@@ -143,7 +139,7 @@ fn panel(area: &DrawingArea<SVGBackend, Shift>, ranking: &Ranking, influence: &I
         .caption(format!("{}: {:.0}% of the variance", clipped(name, LETTERS / 2), 100.0 * share), (FONT, 17))
         .margin(10)
         .x_label_area_size(26)
-        .y_label_area_size(62)
+        .y_label_area_size(70)
         .build_cartesian_2d(
             -0.5..best.len() as f64 - 0.5,
             Axis(RangedCoordf64::from(low - margin..high + margin), scale.ticks(low - margin, high + margin)),
