@@ -128,7 +128,7 @@ impl Round<'_> {
                         part.report(0.0)?;
                         launch(index, kickoff, &code, &mut self.machine, engine.as_deref_mut(), part)?;
                         done += weight(step);
-                        if self.machine.access.stale {
+                        if self.machine.is_misled() {
                             return Ok(());
                         }
                     }
@@ -201,6 +201,7 @@ impl Round<'_> {
                     blocks: kickoff.launch.blocks(),
                     block: &|index| index,
                     window: None,
+                    delays: &[],
                 };
                 engine.into_iter().try_for_each(|engine| {
                     engine.run(&job, machine, progress).map(|counters| totals[step].add(&counters))

@@ -6,7 +6,7 @@ use kernelcast::{Cache, Device, Level, Report, StepReport, Toolchain, Traffic, V
 use super::units::{bytes, count, difference, seconds};
 
 /// A table whose columns from `numbers` on are aligned to the right.
-fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>, numbers: usize) -> String {
+pub(super) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>, numbers: usize) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
     table.column_iter_mut().skip(numbers).for_each(|column| column.set_cell_alignment(CellAlignment::Right));
@@ -21,7 +21,7 @@ fn title(step: &StepReport) -> String {
 }
 
 /// A level as people write it.
-fn name_of(level: Level) -> String {
+pub(super) fn name_of(level: Level) -> String {
     match level {
         Level::Fp32
         | Level::Fp16

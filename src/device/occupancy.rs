@@ -22,6 +22,8 @@ pub struct BlockNeeds {
 #[derive(Clone, Copy, Debug)]
 pub struct Occupancy {
     pub blocks_per_sm: u64,
+    /// How many it holds when warps of each have exited.
+    pub most_blocks: u64,
     pub limit: &'static str,
     /// What is left for L1 beside the shared memory of these blocks.
     pub l1_bytes: u64,
@@ -71,7 +73,12 @@ impl Occupancy {
         let need = blocks_per_sm * shared;
         let wanted = (2 * need).min(device.l1_bytes / 2).max(need).max(device.shared_least_bytes);
         let carveout = CARVEOUTS_KIB.iter().map(|kib| kib << 10).find(|&bytes| bytes >= wanted).unwrap_or(u64::MAX);
-        Ok(Occupancy { blocks_per_sm, limit, l1_bytes: device.l1_bytes - carveout.min(device.shared_bytes_per_sm) })
+        let carveout = carveout.min(device.shared_bytes_per_sm);
+        // Exited warps give back their slots and registers, in pieces that seldom hold a block of half an SM.
+        let overlapping = if blocks_per_sm > 2 { 2 * blocks_per_sm } else { blocks_per_sm };
+        let room = carveout.checked_div(shared).unwrap_or(u64::MAX).min(device.max_blocks_per_sm);
+        let most_blocks = overlapping.min(room).max(blocks_per_sm);
+        Ok(Occupancy { blocks_per_sm, most_blocks, limit, l1_bytes: device.l1_bytes - carveout })
     }
 }
 

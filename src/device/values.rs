@@ -130,8 +130,14 @@ values! {
     barrier_arrival_cycles: f64 = 0..=64;
     /// A load that hits the constant cache.
     constant_latency_cycles: f64 = 1..=1000;
+    /// Lines of 64 bytes that a scheduler keeps for uniform loads of constants from a computed place.
+    uniform_lines: u64 = 1..=1024;
+    /// What such a load holds its scheduler up for if it misses.
+    uniform_miss_cycles: f64 = 0..=1000;
     /// What a launch takes longer if its kernel uses constants or parameters.
     constant_miss_ns: f64 = 0..=10_000;
+    /// What each SM in use adds to that, as they all ask for the same lines.
+    constant_miss_sm_ns: f64 = 0..=100;
 
     /// Between two memory instructions of one scheduler.
     lsu_interval_cycles: f64 = 1..=64;
@@ -169,6 +175,8 @@ values! {
     l2_latency_ns: f64 = 20..=5000;
     /// How much that differs between the nearest slice and the farthest.
     l2_spread_ns: f64 = 0..=1000;
+    /// The mean wait of a read at an L2 that is half busy.
+l2_queue_ns: f64 = 0..=1000;
     /// What a trip to the other part adds.
     l2_far_ns: f64 = 0..=5000;
     /// The least that a read keeps a slice busy, in L2 cycles.
@@ -198,6 +206,8 @@ values! {
     dram_gb_per_s: f64 = 1..=100_000;
     /// What a miss in L2 adds to a load.
     dram_latency_ns: f64 = 10..=5000;
+    /// The mean wait of a read at a channel that is half busy with reads.
+    dram_queue_ns: f64 = 0..=1000;
     /// Consecutive bytes that lie in one row of one channel.
     dram_row_bytes: u64 = 128..=16_384;
     /// Rows that a channel keeps open.

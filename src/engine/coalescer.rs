@@ -83,17 +83,39 @@ impl Lines {
 
     /// Passes through L1: the data comes through the same banks as shared memory's, and each bank of tags looks
     /// up one line at a time.
-    pub fn wavefronts(&self, op: &MemoryOp, offsets: &[u64; 32], mask: u32, tag_banks: u64) -> u32 {
+    pub fn passes(&self, op: &MemoryOp, offsets: &[u64; 32], mask: u32, tag_banks: u64) -> Passes {
         if self.count == 1 && op.bytes <= 4 {
-            return 1;
+            return Passes::of_data(1);
         }
         let mut tags = [0; 32];
-        for line in self.iter() {
-            tags[super::cache::spread(line.number, tag_banks as u32) as usize % 32] += 1;
-        }
+        self.iter().for_each(|line| tags[tag_bank(line.number, tag_banks as u32) as usize % 32] += 1);
         let data = bank_passes(op.bytes, &Row::from_fn(|lane| offsets[lane] as u32), mask, false);
-        tags.into_iter().fold(data, u32::max)
+        Passes { all: tags.into_iter().fold(data, u32::max), data }
     }
+}
+
+/// An instruction's passes through the SM's memory, and those of them that move data.
+#[derive(Clone, Copy, Debug)]
+pub struct Passes {
+    pub all: u32,
+    pub data: u32,
+}
+
+impl Passes {
+    pub fn of_data(data: u32) -> Passes {
+        Passes { all: data, data }
+    }
+}
+
+/// All bits of a line's number are folded together, so that lines a power of two apart take the banks in turn.
+fn tag_bank(line: u32, banks: u32) -> u32 {
+    let width = banks.next_power_of_two().trailing_zeros().max(1);
+    let (mut folded, mut shift) = (line, width);
+    while shift < 32 {
+        folded ^= folded >> shift;
+        shift *= 2;
+    }
+    (folded & ((1 << width) - 1)) % banks
 }
 
 /// Where local memory lies in a warp's frame: each lane's word is beside that of the next.

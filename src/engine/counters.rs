@@ -14,6 +14,8 @@ pub struct Site {
 pub struct Counters {
     pub cycles: f64,
     pub warp_instructions: u64,
+    /// The cycles and instructions until as many blocks had ended as run at once, if they did.
+    pub first_wave: Option<(f64, u64)>,
     pub sites: Vec<Site>,
     pub dispatch_busy: f64,
     pub issue_busy: f64,

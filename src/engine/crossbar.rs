@@ -3,7 +3,7 @@
 use super::coalescer::{Line, sectors_covered, sectors_touched};
 use super::{SECTOR_BYTES, Server};
 use crate::device::Values;
-use crate::program::{AccessKind, MemoryOp, Number};
+use crate::program::{AccessKind, MemoryOp};
 
 /// The part of L2's latency that lies after an answer reaches the SM's port.
 pub const RETURN_CYCLES: f64 = 2.0;
@@ -42,13 +42,12 @@ pub struct Request {
 
 impl Request {
     pub fn new(op: &MemoryOp, line: &Line, sm: usize, time: f64) -> Request {
-        let is_float = matches!(op.kind, AccessKind::Atomic { number: Number::Float(_), .. });
         Request {
             time,
             kind: Kind::of(op),
             line: *line,
             sectors: sectors_touched(line.words),
-            is_float,
+            is_float: op.is_float_atomic(),
             sm: sm as u16,
             id: 0,
         }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::cache::{Cache, spread};
-use super::coalescer::{Lines, sectors_covered};
+use super::coalescer::{Lines, Passes, sectors_covered};
 use super::crossbar::{Kind, Parcel, Port, Request};
 use super::sm::Context;
 use super::{Counters, LINE_BYTES, Moment, NEVER, Server};
@@ -68,6 +68,8 @@ impl<T: Default> Pool<T> {
 pub struct L1 {
     sm: usize,
     banks: Server,
+    /// Each scheduler's way back from the banks.
+    returns: Vec<Server>,
     wavefront_cycles: f64,
     tags: Cache<Tag>,
     port: Port,
@@ -86,6 +88,7 @@ impl L1 {
         L1 {
             sm,
             banks: Server::default(),
+            returns: vec![Server::default(); device.schedulers_per_sm as usize],
             wavefront_cycles: device.wavefront_cycles,
             tags: Cache::new(bytes / LINE_BYTES, WAYS),
             port: Port::new(device),
@@ -103,10 +106,13 @@ impl L1 {
         self.credit[0] > 0 && self.credit[1] > 0
     }
 
-    /// Takes the banks. Returns when its first pass starts, and when its last is through.
-    pub fn occupy(&mut self, arrival: f64, wavefronts: u32) -> (f64, f64) {
-        let start = self.banks.serve(arrival, f64::from(wavefronts) * self.wavefront_cycles);
-        (start, self.banks.free + f64::from(wavefronts.saturating_sub(1)) * self.drag)
+    /// Takes the banks. Returns when its first pass starts, and when its last is through. A scheduler's passes of
+    /// data follow each other more slowly than the banks could serve them, and other schedulers' fill the gaps.
+    pub fn occupy(&mut self, arrival: f64, passes: Passes, scheduler: usize) -> (f64, f64) {
+        let start = self.banks.serve(arrival, f64::from(passes.all) * self.wavefront_cycles);
+        let own = &mut self.returns[scheduler];
+        own.serve(start, f64::from(passes.data) * (self.wavefront_cycles + self.drag));
+        (start, self.banks.free.max(own.free - self.drag))
     }
 
     /// Looks up an instruction's lines during `span`. Returns when its data is ready, unless `waiter` will be told.

@@ -206,7 +206,7 @@ impl L2 {
 }
 
 /// The sectors that share a fetch with any of `sectors`.
-fn widen(sectors: u8, fetch_bytes: u64) -> u8 {
+pub fn widen(sectors: u8, fetch_bytes: u64) -> u8 {
     match fetch_bytes / SECTOR_BYTES {
         1 => sectors,
         2 => sectors | (sectors & 0b0101) << 1 | (sectors & 0b1010) >> 1,

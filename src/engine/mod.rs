@@ -23,6 +23,7 @@ pub use cost::{Cost, PIPES, Pipe};
 pub use counters::{Counters, Site};
 pub use crossbar::{Kind, Parcel};
 pub use dram::Dram;
+pub use l2::widen;
 pub use scoreboard::Scoreboard;
 
 use crate::device::{Occupancy, Values};
@@ -35,6 +36,9 @@ use sm::{Context, Sm};
 
 pub const SECTOR_BYTES: u64 = 32;
 pub const LINE_BYTES: u64 = 128;
+/// Addresses change from one partition of L2 to the other after this many bytes.
+pub const PAGE_BYTES: u64 = 4096;
+pub const CONSTANT_LINE_BYTES: u32 = 64;
 const NEVER: f64 = f64::INFINITY;
 /// Instructions between two looks at the progress and at whether anything can still happen.
 const REVIEW: u64 = 1 << 16;
@@ -80,9 +84,10 @@ impl Server {
 }
 
 /// The cycles before a launch's first block starts, in which the SMs fetch the constants that it uses.
-pub fn lead_in(kernel: &crate::program::Kernel, device: &Values) -> f64 {
+pub fn lead_in(kernel: &crate::program::Kernel, blocks: u64, device: &Values) -> f64 {
     let uses_constants = kernel.instructions.iter().any(|instruction| instruction.timing.reads_constants);
-    if uses_constants { device.cycles(device.constant_miss_ns) } else { 0.0 }
+    let fetching = device.constant_miss_ns + device.constant_miss_sm_ns * blocks.min(device.sm_count) as f64;
+    if uses_constants { device.cycles(fetching) } else { 0.0 }
 }
 
 /// A launch, or a window of one.
@@ -96,6 +101,8 @@ pub struct Job<'a> {
     pub block: &'a dyn Fn(u64) -> u64,
     /// For a window: it ends after this many instructions, or when the last block starts and the GPU begins to drain.
     pub window: Option<u64>,
+    /// Where memory answers at once: the cycles that each instruction's access takes all the same. May be empty.
+    pub delays: &'a [f64],
 }
 
 pub struct Engine {
@@ -129,7 +136,7 @@ impl Engine {
     pub fn run(&mut self, job: &Job, machine: &mut Machine, progress: Progress) -> Result<Counters> {
         let (device, start, first) = (job.device, self.now, machine.executed);
         self.l2.iter_mut().for_each(|l2| l2.begin(start, device));
-        let mut context = Context::new(job.code, device, self.l2.is_some(), machine);
+        let mut context = Context::new(job, self.l2.is_some(), machine);
         let slots = job.occupancy.blocks_per_sm.min(job.blocks.div_ceil(device.sm_count)) as usize;
         let mut sms: Vec<_> =
             (0..device.sm_count.min(job.blocks) as usize).map(|id| Sm::new(id, slots, job, device)).collect();
@@ -138,13 +145,13 @@ impl Engine {
             (0..slots).flat_map(|slot| (0..sms.len()).map(move |sm| Reverse((Moment::at(start), slot, sm)))).collect();
         let (turnover, mut dispatcher) = (
             device.cycles(device.block_turnover_ns),
-            Server { free: start + lead_in(&job.code.kernel, device), busy: 0.0 },
+            Server { free: start + lead_in(&job.code.kernel, job.blocks, device), busy: 0.0 },
         );
         let quantum = (device.cycles(device.l2_latency_ns - device.l2_spread_ns / 2.0) - crossbar::RETURN_CYCLES)
             .min(turnover.max(32.0))
             .floor()
             .max(1.0);
-        let (mut now, mut started, mut finished, mut reviewed) = (start, 0, 0, first);
+        let (mut now, mut started, mut reviewed) = (start, 0, first);
 
         while now != NEVER {
             let end = now + quantum;
@@ -163,10 +170,8 @@ impl Engine {
             for sm in sms.iter_mut().filter(|sm| sm.wake < end) {
                 sm.run(end, &mut context)?;
             }
-            for (sm, slot, time) in context.retired.drain(..) {
-                places.push(Reverse((Moment::at(time + turnover), slot, sm)));
-                finished += 1;
-            }
+            let vacated = context.vacated.drain(..);
+            places.extend(vacated.map(|(sm, slot, time)| Reverse((Moment::at(time + turnover), slot, sm))));
             if let Some(l2) = &mut self.l2 {
                 context.requests.sort_by_key(|request| request.time as u64);
                 context
@@ -174,9 +179,12 @@ impl Engine {
                     .drain(..)
                     .for_each(|request| sms[request.sm as usize].answer(l2.serve(&request), request.id));
             }
-            let executed = context.machine.executed;
-            let drains = started == job.blocks && finished > 0;
-            if job.window.is_some_and(|most| executed - first >= most || drains) {
+            let (executed, finished) = (context.machine.executed, context.finished);
+            if finished >= (slots * sms.len()) as u64 {
+                context.counters.first_wave.get_or_insert((end - start, executed - first));
+            }
+            let drains = started == job.blocks && finished > 0 && job.blocks > 1;
+            if job.window.is_some_and(|most| executed - first >= most || drains) || context.machine.is_misled() {
                 context.last = end;
                 break;
             }

@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 
-use super::{Cost, NEVER, PIPES, Pipe, Server, cycle_of};
+use super::{CONSTANT_LINE_BYTES, Cost, NEVER, PIPES, Pipe, Server, cycle_of};
+use crate::device::Values;
 
 #[derive(Clone, Copy)]
 struct Entry {
@@ -24,6 +25,8 @@ pub struct Scheduler {
     queued: VecDeque<f64>,
     /// When it takes another memory instruction, as far as that queue goes.
     queue_open: f64,
+    /// The lines of constants that it holds for indexed uniform loads, the one used last at the back.
+    uniform_lines: VecDeque<u32>,
     /// It has nothing to issue before this.
     pub wake: f64,
 }
@@ -81,6 +84,20 @@ impl Scheduler {
         self.port.serve(now, cost.timing.issues.into());
         self.wake = self.port.free;
         self.pipes[cost.pipe as usize].serve(now, cost.busy)
+    }
+
+    /// A uniform load from a computed place among the constants. While it misses, no warp issues.
+    pub fn read_uniform(&mut self, offset: u32, now: f64, device: &Values) {
+        let (line, held) = (offset / CONSTANT_LINE_BYTES, &mut self.uniform_lines);
+        if held.iter().position(|&known| known == line).and_then(|at| held.remove(at)).is_none() {
+            // A warp that goes through a table in order finds the next line fetched ahead.
+            if !held.contains(&line.wrapping_sub(1)) {
+                self.port.serve(now, device.uniform_miss_cycles);
+                self.wake = self.port.free;
+            }
+            held.drain(..(held.len() + 1).saturating_sub(device.uniform_lines as usize));
+        }
+        held.push_back(line);
     }
 
     /// Notes when the memory instruction just issued leaves a queue of `depth` places.

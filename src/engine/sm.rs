@@ -1,6 +1,6 @@
 //! A streaming multiprocessor: its blocks, its schedulers, and what happens when a warp issues.
 
-use super::coalescer::{self, Lines};
+use super::coalescer::{self, Lines, Passes};
 use super::crossbar::Request;
 use super::l1::{L1, Waiter};
 use super::scheduler::Scheduler;
@@ -16,18 +16,21 @@ pub struct Context<'a> {
     costs: Vec<Cost>,
     pub device: &'a Values,
     pub with_memory: bool,
+    delays: &'a [f64],
     pub machine: &'a mut Machine,
     pub counters: Counters,
     /// Sent to L2 in this quantum.
     pub requests: Vec<Request>,
-    /// The blocks that ended in it: SM, place and time.
-    pub retired: Vec<(usize, usize, f64)>,
+    /// The places that became ready for a block in it: SM, place and time.
+    pub vacated: Vec<(usize, usize, f64)>,
+    pub finished: u64,
     /// When the last thing happened.
     pub last: f64,
 }
 
 impl<'a> Context<'a> {
-    pub fn new(code: &'a Decoded, device: &'a Values, with_memory: bool, machine: &'a mut Machine) -> Self {
+    pub fn new(job: &Job<'a>, with_memory: bool, machine: &'a mut Machine) -> Self {
+        let Job { code, device, delays, .. } = *job;
         let costs: Vec<_> =
             code.kernel.instructions.iter().map(|instruction| Cost::of(instruction.timing, device)).collect();
         let counters = Counters { sites: vec![Site::default(); costs.len()], ..Counters::default() };
@@ -36,10 +39,12 @@ impl<'a> Context<'a> {
             costs,
             device,
             with_memory,
+            delays,
             machine,
             counters,
             requests: Vec::new(),
-            retired: Vec::new(),
+            vacated: Vec::new(),
+            finished: 0,
             last: 0.0,
         }
     }
@@ -68,6 +73,9 @@ pub struct Sm {
     /// By place, then by warp in the block.
     warps: Vec<WarpState>,
     warps_per_block: usize,
+    /// Places without a block, and room for warps, that no block has been promised.
+    spare_places: Vec<usize>,
+    spare_warps: usize,
     schedulers: Vec<Scheduler>,
     l1: L1,
     barriers: Server,
@@ -76,8 +84,10 @@ pub struct Sm {
 }
 
 impl Sm {
-    pub fn new(id: usize, places: usize, job: &Job, device: &Values) -> Sm {
+    /// The first `promised` places are taken to be filled.
+    pub fn new(id: usize, promised: usize, job: &Job, device: &Values) -> Sm {
         let warps_per_block = job.code.launch.warps() as usize;
+        let places = promised + (job.occupancy.most_blocks - job.occupancy.blocks_per_sm) as usize;
         let idle = |_| {
             let mut scheduler = Scheduler::default();
             scheduler.wake = NEVER;
@@ -88,10 +98,11 @@ impl Sm {
             places: (0..places).map(|_| Place::default()).collect(),
             warps: vec![WarpState::default(); places * warps_per_block],
             warps_per_block,
+            spare_places: (promised..places).rev().collect(),
+            spare_warps: 0,
             schedulers: (0..device.schedulers_per_sm).map(idle).collect(),
             l1: L1::new(id, job.occupancy.l1_bytes, device),
             barriers: Server::default(),
-
             wake: NEVER,
         }
     }
@@ -165,8 +176,16 @@ impl Sm {
     fn retire(&mut self, index: usize, time: f64, context: &mut Context) {
         let place = &mut self.places[index];
         if place.block.is_done() && place.loads == 0 && std::mem::take(&mut place.occupied) {
-            context.retired.push((self.id, index, time));
+            self.spare_places.push(index);
+            context.finished += 1;
             context.last = context.last.max(time);
+        }
+        // A warp's slot and registers are free once it exits, and so a block can start before another has ended.
+        while self.spare_warps >= self.warps_per_block
+            && let Some(place) = self.spare_places.pop()
+        {
+            self.spare_warps -= self.warps_per_block;
+            context.vacated.push((self.id, place, time));
         }
     }
 
@@ -211,6 +230,7 @@ impl Sm {
             }
             if state == State::Exited {
                 self.schedulers[scheduler].dismiss(warp);
+                self.spare_warps += 1;
                 self.retire(place, now + 1.0, context);
             }
             if state != State::Running {
@@ -245,6 +265,8 @@ impl Sm {
             let again = cost.busy * f64::from(addresses - 1);
             self.schedulers[scheduler].pipes[Pipe::Constant as usize].serve(start, again);
             done = Some(start + cost.latency + again);
+        } else if context.machine.access.lanes != 0 && matches!(context.machine.access.space, Space::Constant(_)) {
+            self.schedulers[scheduler].read_uniform(context.machine.access.near.0[0], start, context.device);
         }
         let scoreboard = &mut self.warps[warp].scoreboard;
         scoreboard.hold(cost.timing.operands, read);
@@ -268,7 +290,7 @@ impl Sm {
         context: &mut Context,
     ) -> (f64, Option<f64>) {
         let (machine, code) = (&*context.machine, context.code);
-        let access = &machine.access;
+        let (access, scheduler) = (&machine.access, warp % self.schedulers.len());
         let op = code.kernel.instructions[pc as usize].memory();
         let Some(op) = op.filter(|_| access.lanes != 0 && matches!(access.space, Space::Global | Space::Local)) else {
             let wavefronts = match op {
@@ -277,24 +299,29 @@ impl Sm {
                 _ => 1,
             };
             context.counters.sites[pc as usize].shared_wavefronts += u64::from(wavefronts);
-            let (start, end) = self.l1.occupy(arrival, wavefronts);
+            let (start, end) = self.l1.occupy(arrival, Passes::of_data(wavefronts), scheduler);
             return (start, Some(end + context.device.shared_latency_cycles - 1.0));
         };
         let (offsets, base) = if access.space == Space::Local {
             let frame = 32 * u64::from(code.kernel.local_bytes.next_multiple_of(16));
-            let seat = self.id as u64 * context.device.max_warps_per_sm + warp as u64;
+            let seat = (self.id * self.warps.len() + warp) as u64;
             (&coalescer::interleave(op, access), machine.memory.physical_end() + seat * frame)
         } else {
             (&access.offsets, machine.memory.physical(access.region))
         };
         let lines = Lines::of(op, offsets, base, access.lanes);
-        let wavefronts = match op.kind {
-            AccessKind::Copy => coalescer::shared_wavefronts(op, &access.near, access.lanes),
-            _ => lines.wavefronts(op, offsets, access.lanes, context.device.l1_tag_banks),
+        let passes = match op.kind {
+            AccessKind::Copy => Passes::of_data(coalescer::shared_wavefronts(op, &access.near, access.lanes)),
+            _ => lines.passes(op, offsets, access.lanes, context.device.l1_tag_banks),
         };
-        let (start, end) = self.l1.occupy(arrival, wavefronts);
-        context.counters.l1_wavefronts += u64::from(wavefronts);
-        (start, self.l1.access(op, &lines, (start, end), waiter, context))
+        let (start, end) = self.l1.occupy(arrival, passes, scheduler);
+        context.counters.l1_wavefronts += u64::from(passes.all);
+        let delay = context.delays.get(pc as usize).map_or(0.0, |delay| {
+            // Blocks differ a little, or else they would never fall out of step.
+            let block = self.places[warp / self.warps_per_block].block.index;
+            delay * (0.85 + 0.3 * crate::expr::rand(block as i64 + arrival as i64 / 4096))
+        });
+        (start, self.l1.access(op, &lines, (start, end + delay), waiter, context))
     }
 
     pub fn report(&self, counters: &mut Counters) {

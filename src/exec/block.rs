@@ -26,6 +26,11 @@ impl Machine {
         Machine { memory, access, executed: 0, cycle: None, ns_per_cycle, sm_count, lenient: false, printed }
     }
 
+    /// It has needed data that a skipped store should have written. To go on is useless, and might never end.
+    pub fn is_misled(&self) -> bool {
+        self.access.stale && !self.lenient
+    }
+
     pub(super) fn clock(&self) -> u64 {
         self.cycle.unwrap_or(self.executed)
     }

@@ -56,7 +56,9 @@ pub fn run_grid(code: &Decoded, machine: &mut Machine, mut run: GridRun) -> Resu
                     }
                 }
             }
-            if machine.executed - reported > REPORT {
+            if machine.is_misled() {
+                return Ok(());
+            } else if machine.executed - reported > REPORT {
                 reported = machine.executed;
                 run.progress.report(done)?;
             }

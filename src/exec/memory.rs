@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 use super::Texture;
 use crate::error::Result;
 use crate::expr::Fill;
@@ -13,6 +15,8 @@ use crate::workload::npy::Array;
 pub const PAGE_BYTES: u64 = 4096;
 pub const PAGE_WORDS: usize = PAGE_BYTES as usize / 4;
 const TABLE_PAGES: usize = 512;
+/// What looking 32 words up among the overlays costs, in operations of a `fill`.
+const LOOKUP_WORK: u64 = 12;
 
 pub type Words = [u32; PAGE_WORDS];
 
@@ -98,6 +102,14 @@ impl Region {
     }
 }
 
+/// Words that stand in for what a launch that was not run would have written.
+pub trait Overlay: Send + Sync {
+    fn word(&self, index: u64) -> Option<u32>;
+}
+
+/// A word that was written, by its index in its region: what it holds, and what it held at first.
+pub type Loose = FxHashMap<u64, [u32; 2]>;
+
 struct Store {
     region: Region,
     /// Where the caches see the region: all are packed one after another.
@@ -105,6 +117,9 @@ struct Store {
     tables: Vec<Option<Box<Table>>>,
     /// A store to it was skipped, so what it holds is not what the GPU would hold.
     stale: bool,
+    /// The later ones lie on top.
+    overlays: Vec<Arc<dyn Overlay>>,
+    loose: Loose,
 }
 
 pub struct Memory {
@@ -113,6 +128,8 @@ pub struct Memory {
     banks: Vec<(u8, Vec<u8>)>,
     /// How many more pages may be kept only because they were read.
     spare_pages: u64,
+    /// Writes are kept word by word and not in pages, which suits a few blocks that scatter over a large buffer.
+    sparse: bool,
     /// The operations that `fill` expressions took, each for up to 32 elements.
     pub fill_work: u64,
     pub(super) textures: Vec<Texture>,
@@ -120,13 +137,14 @@ pub struct Memory {
 
 impl Memory {
     /// `regions` are the workload's `buffers` and then the module's segments. Up to `keep_bytes` of what is only read
-    /// is kept, to spare computing it again.
+    /// is kept, to spare computing it again. With none, the memory is sparse.
     pub fn new(regions: &[Region], buffers: usize, banks: &[(u8, Vec<u8>)], keep_bytes: u64) -> Memory {
         let mut physical = 0;
         let stores = regions.iter().map(|region| {
             let start = physical;
             physical += region.bytes.next_multiple_of(512);
-            Store { region: region.clone(), physical: start, tables: Vec::new(), stale: false }
+            let (tables, overlays, loose) = Default::default();
+            Store { region: region.clone(), physical: start, tables, stale: false, overlays, loose }
         });
         let stores = stores.collect();
         Memory {
@@ -134,6 +152,7 @@ impl Memory {
             buffers,
             banks: banks.to_vec(),
             spare_pages: keep_bytes / PAGE_BYTES,
+            sparse: keep_bytes == 0,
             fill_work: 0,
             textures: Vec::new(),
         }
@@ -174,10 +193,34 @@ impl Memory {
         self.stores[index].stale = true;
     }
 
+    pub(super) fn is_sparse(&self) -> bool {
+        self.sparse
+    }
+
+    /// Only a sparse memory has overlays.
+    pub fn overlay(&mut self, index: usize, overlays: Vec<Arc<dyn Overlay>>) {
+        self.stores[index].overlays = overlays;
+    }
+
+    pub fn loose(&mut self, index: usize) -> &mut Loose {
+        &mut self.stores[index].loose
+    }
+
+    /// The word of a sparse memory at one of the `offsets` of an access.
+    pub(super) fn loose_word(&mut self, index: usize, offsets: &[u64; 32], lane: usize) -> Result<&mut u32> {
+        if !self.stores[index].loose.contains_key(&(offsets[lane] / 4)) {
+            for (offset, word) in offsets.iter().zip(self.initial_words(index, offsets)?) {
+                self.stores[index].loose.entry(offset / 4).or_insert([word; 2]);
+            }
+        }
+        Ok(&mut self.stores[index].loose.entry(offsets[lane] / 4).or_default()[0])
+    }
+
     /// Forgets what was written to a region.
     pub fn restore(&mut self, index: usize) {
         let store = &mut self.stores[index];
         store.stale = false;
+        store.loose.clear();
         for slot in store.tables.iter_mut().flatten().flat_map(|table| table.iter_mut()) {
             slot.take_if(|page| page.written);
         }
@@ -234,9 +277,9 @@ impl Memory {
         })
     }
 
-    /// The initial value of the word that holds each offset.
+    /// The word that holds each offset, where no page does.
     pub fn initial_words(&mut self, index: usize, offsets: &[u64; 32]) -> Result<[u32; 32]> {
-        let region = &self.stores[index].region;
+        let Store { region, overlays, loose, .. } = &self.stores[index];
         let size = region.element.bytes() as u64;
         let mut words = [0; 32];
         for part in 0..(4 / size).max(1) {
@@ -244,6 +287,13 @@ impl Memory {
             self.fill_work += cost(region);
             for lane in 0..32 {
                 words[lane] |= (bits[lane] >> (8 * ((offsets[lane] & !3) % size)) << (8 * size * part)) as u32;
+            }
+        }
+        if !overlays.is_empty() || !loose.is_empty() {
+            self.fill_work += LOOKUP_WORK;
+            for (word, at) in words.iter_mut().zip(offsets.map(|offset| offset / 4)) {
+                let written = loose.get(&at).map(|entry| entry[0]);
+                *word = written.or_else(|| overlays.iter().rev().find_map(|overlay| overlay.word(at))).unwrap_or(*word);
             }
         }
         Ok(words)

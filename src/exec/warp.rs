@@ -35,7 +35,6 @@ pub struct Warp {
     /// Its number in the block, and each lane's thread and block index. Lanes need not be neighbours.
     pub(super) index: u32,
     pub(super) seats: Box<[[Row; 3]; 2]>,
-    /// The instruction that it ran last.
     pub(super) last: u32,
     local: Vec<u32>,
     polls: u32,
@@ -58,7 +57,12 @@ impl Warp {
         self.paths.pc
     }
 
-    /// The lanes that will run it.
+    /// The instruction that it ran last.
+    pub fn last(&self) -> u32 {
+        self.last
+    }
+
+    /// The lanes that will run the next one.
     pub fn lanes(&self) -> u32 {
         self.paths.lanes
     }

@@ -130,7 +130,7 @@ pub fn hash(x: i64) -> i64 {
 }
 
 #[inline(always)]
-fn rand(x: i64) -> f64 {
+pub fn rand(x: i64) -> f64 {
     f64::from((hash(x) >> 8) as i32) / f64::from(1 << 24)
 }
 

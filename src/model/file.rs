@@ -17,7 +17,7 @@ use crate::device::{Device, DeviceValue};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::plan::Program;
-use crate::predict::{Calibrated, Outline, Rates};
+use crate::predict::{Calibrated, Rates};
 use crate::report::Isa;
 use crate::sass::Image;
 use crate::toolchain::{Compiled, Facts};
@@ -87,7 +87,7 @@ pub fn assemble(program: Program, stored: Vec<StepFile>) -> Model {
         let kernel = matches!(step.action, Action::Launch(_)).then(|| kernels.next()).flatten();
         steps.push(kernel.map(|&kernel| {
             let rates = stored.rates.unwrap_or_else(|| Rates::nominal(&program.device.values));
-            Calibrated { outline: Outline::new(&program.module.kernels[kernel], &program.flows[kernel], &rates), rates }
+            Calibrated::new(&program, kernel, rates)
         }));
         windows.push(stored.window);
     }

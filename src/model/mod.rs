@@ -2,6 +2,7 @@
 
 mod calibrate;
 mod file;
+mod windows;
 
 use std::path::Path;
 

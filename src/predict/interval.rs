@@ -2,7 +2,7 @@
 
 use statrs::distribution::{ContinuousCDF, Normal};
 
-use super::sample::Profile;
+use super::visits::{Knowledge, Profile};
 use crate::device::{Device, Origin};
 use crate::report::{Isa, Report};
 
@@ -23,9 +23,15 @@ const ENDLESS_LOOP: f64 = 2.0;
 pub struct Doubt(f64);
 
 impl Doubt {
-    pub fn of(profile: &Profile) -> Doubt {
-        let guessed = profile.guessed.map_or(0.0, |_| GUESSED_DATA);
-        Doubt(profile.sampling_error.powi(2) + guessed.powi(2) + profile.endless.map_or(0.0, |_| ENDLESS_LOOP).powi(2))
+    pub fn of(profile: &Profile, regime: f64) -> Doubt {
+        let guessed =
+            profile.guessed.map_or(0.0, |guess| if guess.0 == Knowledge::Typical { 0.1 } else { GUESSED_DATA });
+        Doubt(
+            regime.powi(2)
+                + profile.sampling_error.powi(2)
+                + guessed.powi(2)
+                + profile.endless.map_or(0.0, |_| ENDLESS_LOOP).powi(2),
+        )
     }
 }
 

@@ -13,9 +13,19 @@ use crate::report::Level;
 pub struct Rates {
     /// How irregularly warps reach the SM's stations: 0 for clockwork, 1 for the textbook's random times.
     pub variability: f64,
+    /// How much more of those stations a block takes than its instructions say, because they get in each other's way.
+    #[serde(default = "unchanged")]
+    pub inflation: f64,
+    /// How much longer a block runs by itself than one warp's instructions say, waits for memory aside.
+    #[serde(default = "unchanged")]
+    pub stretch: f64,
     pub memory_cycles: MemoryRates,
     /// The regions that the window reached.
     pub regions: Vec<RegionRates>,
+}
+
+fn unchanged() -> f64 {
+    1.0
 }
 
 /// SM cycles for which one visit keeps a unit busy.
@@ -79,7 +89,8 @@ impl RegionRates {
 impl Rates {
     /// Rates before any calibration.
     pub fn nominal(device: &Values) -> Rates {
-        Rates { variability: 0.5, memory_cycles: MemoryRates::nominal(device), regions: Vec::new() }
+        let memory_cycles = MemoryRates::nominal(device);
+        Rates { variability: 0.5, inflation: 1.0, stretch: 1.0, memory_cycles, regions: Vec::new() }
     }
 
     /// Whether every figure could have been measured.
@@ -88,9 +99,12 @@ impl Rates {
             self.memory_cycles;
         let own =
             [self.variability, l1_wavefront, crossbar_flit_out, crossbar_sector_in, l2_pass, dram_sector, dram_row];
-        own.iter()
-            .chain(self.regions.iter().flat_map(|region| region.cycles.values()))
-            .all(|figure| (0.0..1e12).contains(figure))
+        let factors = [self.inflation, self.stretch];
+        factors.iter().all(|factor| (0.1..10.0).contains(factor))
+            && own
+                .iter()
+                .chain(self.regions.iter().flat_map(|region| region.cycles.values()))
+                .all(|figure| (0.0..1e12).contains(figure))
     }
 
     /// For each basic block, what was measured for it.

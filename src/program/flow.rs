@@ -71,9 +71,13 @@ impl Flow {
         let falls_through = |control: &Control| {
             !matches!(control, Control::Branch(_) | Control::Jump { .. } | Control::Exit | Control::Trap)
         };
+        // Lanes reach such an instruction apart and leave it together, so it runs more often than what follows.
+        let joins =
+            |control: &Control| matches!(control, Control::Converge(_) | Control::WarpSync(_) | Control::Exclusive(_));
+        let ends_block = |(_, i): &(usize, &Instruction)| !falls_through(&i.control) || joins(&i.control);
         let mut starts = vec![false; instructions.len() + 1];
         starts[0] = true;
-        for (pc, instruction) in instructions.iter().enumerate().filter(|(_, i)| !falls_through(&i.control)) {
+        for (pc, instruction) in instructions.iter().enumerate().filter(ends_block) {
             starts[pc + 1] = true;
             targets(&instruction.control).into_iter().for_each(|target| starts[target] = true);
         }

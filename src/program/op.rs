@@ -269,6 +269,10 @@ impl MemoryOp {
         matches!(self.kind, AccessKind::Store | AccessKind::Atomic { .. } | AccessKind::Matrix { store: true, .. })
     }
 
+    pub fn is_float_atomic(&self) -> bool {
+        matches!(self.kind, AccessKind::Atomic { number: Number::Float(_), .. })
+    }
+
     /// How many of the sources, at most, decide which bytes are touched.
     pub fn address_sources(&self) -> usize {
         match self.kind {

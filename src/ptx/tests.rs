@@ -81,7 +81,7 @@ fn run(text: &str) -> Result<()> {
         let sliced = Slice::of(&whole, &flow, Roots { control: true, addresses: &|_, _| true, global_writes: false })
             .apply(&whole);
         for (kernel, lenient) in [(sliced.into(), true), (whole.clone(), true), (whole, false)] {
-            let memory = Memory::new(&vec![region.clone(); 1 + module.segments.len()], 1, &[], 0);
+            let memory = Memory::new(&vec![region.clone(); 1 + module.segments.len()], 1, &[], 1 << 20);
             let (code, mut block) = (Decoded::new(kernel, &flow, &launch, &memory), Block::default());
             let mut machine = Machine { lenient, ..Machine::new(memory, 1.0, 1) };
             block.start(&code, 0, 0, !0);

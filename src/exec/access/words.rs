@@ -97,6 +97,10 @@ impl Reach<'_> {
                 &mut self.local[32 * index + lane]
             }
             Space::Constant(_) => return Err(fault(lane, "writes to constant memory".into(), "it is read-only")),
+            Space::Global | Space::Generic if self.global.is_sparse() => {
+                let offsets = self.access.offsets.map(|offset| offset + 4 * u64::from(word));
+                self.global.loose_word(self.access.region, &offsets, lane)?
+            }
             Space::Global | Space::Generic => {
                 let offset = self.access.offsets[lane] + 4 * u64::from(word);
                 &mut self.global.writable(self.access.region, offset / PAGE_BYTES)?[(offset % PAGE_BYTES / 4) as usize]
@@ -109,7 +113,7 @@ impl Reach<'_> {
         let offsets = &self.access.offsets;
         let page = offsets[0] / PAGE_BYTES;
         let one_page = || offsets.iter().fold(true, |same, offset| same & (offset / PAGE_BYTES == page));
-        if bytes >= 4 && self.access.space == Space::Global && one_page() {
+        if bytes >= 4 && self.access.space == Space::Global && !self.global.is_sparse() && one_page() {
             let words = self.global.writable(self.access.region, page)?;
             lanes(mask).for_each(|l| words[(offsets[l] / 4 + u64::from(word)) as usize % PAGE_WORDS] = values.0[l]);
         } else if bytes >= 4 && self.access.space == Space::Shared {

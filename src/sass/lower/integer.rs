@@ -25,7 +25,7 @@ impl Lower<'_> {
             "VABSDIFF" | "VABSDIFF4" => self.distance(name == "VABSDIFF4"),
             _ => self.extreme(name),
         }?;
-        self.finish(Unit::Int)
+        self.finish(if name == "VIADD" { Unit::Imad } else { Unit::Int })
     }
 
     /// Claims the type. Signed words go without saying.

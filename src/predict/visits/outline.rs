@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Rates;
+use super::sources::{self, Sources};
+use crate::predict::Rates;
 use crate::program::{
     Code, Control, Flow, Func, Instruction, Kernel, MemoryOp, Op, Reg, RegSet, Roots, Slice, Space, Special, Src,
 };
@@ -17,6 +18,13 @@ pub struct Outline {
     pub cooperative: bool,
     /// Some of its addresses or branches depend on global memory.
     pub reads_data: bool,
+    /// It also computes what the kernel writes to global memory.
+    pub with_values: bool,
+    pub sources: Vec<Sources>,
+    /// From each instruction on, how many can run before a basic block or a comparison in a loop begins.
+    pub runs: Vec<u32>,
+    /// For each basic block, its instructions in the whole kernel.
+    pub lengths: Vec<f64>,
     /// For each loop, the registers that it writes, each with its high word if it is the low one of a pair.
     pub carried: Vec<Vec<(Reg, Option<Reg>)>>,
 }
@@ -37,16 +45,15 @@ pub fn is_comparison(op: &Op) -> bool {
 }
 
 impl Outline {
-    pub fn new(whole: &Kernel, flow: &Flow, rates: &Rates) -> Outline {
+    pub fn new(whole: &Kernel, flow: &Flow, rates: &Rates, with_values: bool) -> Outline {
         let whole = &whole.without_waits();
         let uses_shared = whole.instructions.iter().filter_map(Instruction::memory).any(|op| op.space == Space::Shared);
         let (vary, measured) = (uses_shared && conflicts_vary(whole, flow), rates.measured(whole, flow));
         let addresses = |pc: usize, op: &MemoryOp| match op.space {
             Space::Shared => vary || measured[flow.block_of[pc] as usize].is_none(),
-            Space::Constant(_) => false,
             _ => true,
         };
-        let slice = Slice::of(whole, flow, Roots { control: true, addresses: &addresses, global_writes: false });
+        let slice = Slice::of(whole, flow, Roots { control: true, addresses: &addresses, global_writes: with_values });
         let votes = slice.computed(whole).any(|(_, op)| matches!(op.code, Code::Special(Special::BarrierVotes(_))));
         let cooperative = slice.through_shared || votes;
 
@@ -71,10 +78,26 @@ impl Outline {
             }
             origin.resize(out.len(), pc as u32);
         });
+        let lengths = flow.blocks.iter().map(|block| block.instructions.len() as f64).collect();
         let flow = Flow::of(&kernel.instructions);
         let carried = (0..flow.loops.len()).map(|id| carried(&kernel, &flow, id)).collect();
-        Outline { kernel: Arc::new(kernel), flow, origin, cooperative, reads_data, carried }
+        let (sources, runs, kernel) = (sources::of(&kernel, &flow), runs(&kernel, &flow), Arc::new(kernel));
+        Outline { kernel, flow, origin, cooperative, reads_data, with_values, sources, runs, lengths, carried }
     }
+}
+
+fn runs(kernel: &Kernel, flow: &Flow) -> Vec<u32> {
+    let mut runs = vec![1; kernel.instructions.len()];
+    for block in &flow.blocks {
+        for pc in (block.instructions.start..block.instructions.end - 1).rev() {
+            let is_watched =
+                block.within.is_some() && kernel.instructions[pc + 1].ops.first().is_some_and(is_comparison);
+            if kernel.instructions[pc].control == Control::Next && !is_watched {
+                runs[pc] += runs[pc + 1];
+            }
+        }
+    }
+    runs
 }
 
 fn carried(kernel: &Kernel, flow: &Flow, id: usize) -> Vec<(Reg, Option<Reg>)> {

@@ -13,6 +13,10 @@ impl Run {
         Run { start, end: start + bytes, density: 1.0 }
     }
 
+    pub fn moved(self, by: f64) -> Run {
+        Run { start: self.start + by, end: self.end + by, ..self }
+    }
+
     fn covered(&self) -> f64 {
         (self.end - self.start) * self.density
     }

@@ -1,0 +1,148 @@
+//! What a launch writes to a buffer, made up from what a sample of its blocks wrote.
+
+use crate::exec::{Loose, Overlay};
+use crate::expr::{hash, rand};
+
+/// Written words that are no further apart than this belong to one stretch.
+const GAP: u64 = 32;
+
+/// How a launch writes a buffer.
+#[derive(Clone, Copy, Default)]
+pub struct Manner {
+    /// Lanes write here and there, not side by side.
+    pub sprinkles: bool,
+    /// It claims its places with atomics, so that no two writes fall on one.
+    pub claims: bool,
+    /// It adds to what is there, and whether that is a float.
+    pub sums: Option<bool>,
+}
+
+pub struct Layer {
+    /// By index, each word's last value and its first.
+    words: Vec<(u64, [u32; 2])>,
+    /// The first word of each stretch, as a place in `words`, and its length in the buffer.
+    stretches: Vec<(usize, u64)>,
+    /// The words that a lane writes together, where lanes sprinkle.
+    item: Option<u64>,
+    /// The share of the buffer that is written.
+    coverage: f64,
+    /// How many times more the whole launch adds to a word than the sample did, and whether to a float.
+    growth: Option<(f64, bool)>,
+}
+
+impl Layer {
+    /// `fraction` of the launch wrote `written` to a buffer of `length` words.
+    pub fn new(written: Loose, manner: Manner, fraction: f64, length: u64) -> Layer {
+        let mut words: Vec<_> = written.into_iter().collect();
+        words.sort_unstable();
+        let gap = if manner.sprinkles { 1 } else { GAP };
+        let mut stretches = Vec::new();
+        for stretch in words.chunk_by(|a, b| b.0 - a.0 <= gap) {
+            let first = words.partition_point(|word| word.0 < stretch[0].0);
+            stretches.push((first, stretch[stretch.len() - 1].0 - stretch[0].0 + 1));
+        }
+        let mut lengths: Vec<_> = stretches.iter().map(|stretch| stretch.1).collect();
+        lengths.sort_unstable();
+        let (usual, spanned) = (lengths.get(lengths.len() / 2).copied().unwrap_or(1), lengths.iter().sum::<u64>());
+        let draws = spanned as f64 / fraction / length.max(1) as f64;
+        let coverage = match manner {
+            _ if fraction >= 1.0 => 0.0,
+            // A table that is claimed to its last place would let no search for a free one end.
+            Manner { sprinkles: true, claims: true, .. } => (draws * (1.0 - fraction)).min(0.95),
+            Manner { sprinkles: true, .. } => -(-draws * (1.0 - fraction)).exp_m1(),
+            _ if usual >= GAP / 2 || manner.claims => 1.0,
+            _ => draws.min(1.0),
+        };
+        let cells = (coverage * length as f64).max(words.len() as f64);
+        let cells = if manner.sprinkles { cells } else { words.len() as f64 };
+        let growth = manner.sums.filter(|_| fraction < 1.0).map(|float| (words.len() as f64 / fraction / cells, float));
+        // Sums that all blocks add to side by side have no other places than those that were seen.
+        let coverage = if growth.is_some() && !manner.sprinkles { 0.0 } else { coverage };
+        Layer { words, stretches, item: manner.sprinkles.then_some(usual.min(8)), coverage, growth }
+    }
+
+    fn find(&self, index: u64) -> Result<[u32; 2], usize> {
+        self.words.binary_search_by_key(&index, |word| word.0).map(|at| self.words[at].1)
+    }
+
+    /// The word that stands in for one that the sample did not write. It would lie before `words[place]`.
+    fn likeness(&self, index: u64, place: usize) -> Option<[u32; 2]> {
+        let start = |stretch: &(usize, u64)| self.words[stretch.0].0;
+        if let Some(item) = self.item {
+            let draw = (index / item) as i64;
+            let stretch = self.stretches.get(hash(!draw) as usize % self.stretches.len().max(1))?;
+            return self.find(start(stretch) + index % item % stretch.1).ok().filter(|_| rand(draw) < self.coverage);
+        }
+        // The nearest stretch, repeated. One with holes is cut to a power of two, to keep in phase with its fellows.
+        let after = self.stretches.partition_point(|stretch| stretch.0 < place);
+        let distance = |&at: &usize| (start(&self.stretches[at]) + self.stretches[at].1 / 2).abs_diff(index);
+        let nearest = (after.saturating_sub(1)..(after + 1).min(self.stretches.len())).min_by_key(distance)?;
+        let (stretch, end) =
+            (&self.stretches[nearest], self.stretches.get(nearest + 1).map_or(self.words.len(), |s| s.0));
+        let period = if (end - stretch.0) as u64 == stretch.1 { stretch.1 } else { 1 << stretch.1.ilog2() };
+        let is_hole = (start(stretch)..start(stretch) + stretch.1).contains(&index);
+        let within = (index as i64 - start(stretch) as i64).rem_euclid(period as i64) as u64;
+        self.find(start(stretch) + within).ok().filter(|_| !is_hole && rand((index / period) as i64) < self.coverage)
+    }
+}
+
+impl Overlay for Layer {
+    fn word(&self, index: u64) -> Option<u32> {
+        let [last, first] = match self.find(index) {
+            Ok(found) => found,
+            Err(_) if self.coverage == 0.0 => return None,
+            Err(place) => self.likeness(index, place)?,
+        };
+        Some(match self.growth {
+            None => last,
+            Some((growth, true)) => {
+                let [last, first] = [last, first].map(f32::from_bits);
+                (first + (last - first) * growth as f32).to_bits()
+            }
+            Some((growth, false)) => {
+                // A count of random events has a variance as large as its mean.
+                let mean = f64::from(last.wrapping_sub(first) as i32) * growth;
+                let noise = (12.0 * mean.max(1.0) - 12.0).sqrt() * (rand(index as i64 + (1 << 40)) - 0.5);
+                first.wrapping_add((mean + noise).round() as i32 as u32)
+            }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn layer(words: impl Iterator<Item = (u64, u32)>, manner: Manner, fraction: f64) -> Layer {
+        Layer::new(words.map(|(index, value)| (index, [value, 0])).collect(), manner, fraction, 1 << 20)
+    }
+
+    #[test]
+    fn a_launch_that_ran_whole_wrote_nothing_else() {
+        let layer = layer((100..200).map(|index| (index, 7)), Manner::default(), 1.0);
+        assert_eq!([99, 100, 199, 200].map(|index| layer.word(index)), [None, Some(7), Some(7), None]);
+    }
+
+    #[test]
+    fn the_nearest_stretch_repeats_with_its_fields_in_place() {
+        let points = |start: u64, base: u32| (start..start + 96).map(move |index| (index, base + index as u32 % 3));
+        let layer = layer(points(0, 10).chain(points(900_000, 20)), Manner::default(), 0.001);
+        assert_eq!([3000, 3001, 3002, 800_002].map(|index| layer.word(index)), [10, 11, 12, 21].map(Some));
+    }
+
+    #[test]
+    fn claimed_places_fill_the_share_that_the_whole_launch_would() {
+        let manner = Manner { sprinkles: true, claims: true, sums: None };
+        let layer = layer((0..1024).map(|k| (1021 * k, 5)), manner, 1.0 / 512.0);
+        let filled = (0..10_000).filter_map(|index| layer.word(index)).count();
+        assert!((4800..5200).contains(&filled), "{filled}");
+    }
+
+    #[test]
+    fn counts_add_up_to_those_of_the_whole_launch() {
+        let manner = Manner { sprinkles: true, claims: false, sums: Some(false) };
+        let layer = layer((0..1024).map(|k| (1021 * k, 1)), manner, 1.0 / 8192.0);
+        let mean = (0..10_000).filter_map(|index| layer.word(index)).sum::<u32>() as f64 / 1e4;
+        assert!((mean - 8.0).abs() < 0.2, "{mean}");
+    }
+}

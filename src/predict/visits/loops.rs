@@ -1,0 +1,210 @@
+//! Jumping ahead in a loop.
+//!
+//! A few turns are watched. Values that change by the same step each turn are extrapolated, and so is each
+//! comparison, up to the turn in which one first comes out differently. Other values stay as they are, which makes
+//! them typical ones. The watched turns then stand for the skipped ones.
+
+use crate::exec::{Row, lanes};
+use crate::program::Reg;
+
+/// Turns that show whether a value moves by equal steps.
+const WATCHED: usize = 3;
+/// Turns that are watched where data steers the loop, if they are cheap.
+const PATIENCE: usize = 48;
+/// The longest period of alignments that is watched even if that is dear.
+const SHORT_PERIOD: usize = 8;
+/// A loop whose turns differ in work is sampled in this many stretches.
+const STRATA: u64 = 8;
+/// Turns that together cost less than this are run, not skipped.
+const CHEAP: u64 = 64;
+
+type Values = [i64; 32];
+
+/// One turn of a loop.
+#[derive(Default)]
+struct Turn {
+    /// Each comparison in the loop's own body: its place, its lanes, and the difference of its operands.
+    comparisons: Vec<(u32, u32, Option<Values>)>,
+    /// The low and the high word of the carried values at its end.
+    carried: Vec<[Row; 2]>,
+    /// The instructions that it stands for.
+    work: f64,
+}
+
+/// A point in a walk's records.
+#[derive(Clone, Copy, Default)]
+pub struct Mark {
+    pub visits: usize,
+    pub touches: usize,
+    pub near: usize,
+    pub work: f64,
+    pub clock: f64,
+    pub spent: u64,
+}
+
+/// Everything since `from` stands for `factor` times as much.
+pub struct Stretch {
+    pub from: Mark,
+    pub factor: f64,
+}
+
+pub struct Jump {
+    pub turns: u64,
+    /// Where the last turn before it began.
+    pub last: Mark,
+    /// Whether every value was extrapolated, so that the state is the true one.
+    pub exact: bool,
+}
+
+/// How much a warp may still spend on watching.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Leeway {
+    /// It runs every turn.
+    Plenty,
+    Some,
+    None,
+}
+
+/// A loop that a warp is in.
+pub struct Frame {
+    pub id: usize,
+    pub turn: u64,
+    lanes: u32,
+    /// The last three turns, and the current one.
+    turns: [Turn; WATCHED + 1],
+    /// Where each turn began since the lanes last changed or the last jump.
+    steady: Vec<Mark>,
+    period: usize,
+    /// Skipped turns for which the turns after the jump stand.
+    owed: f64,
+}
+
+/// The step by which the lanes of `mask` move, if it is the same twice.
+fn step([first, second, third]: [&Values; 3], mask: u32, bits: u32) -> Option<Values> {
+    let step =
+        |from: &Values, to: &Values, lane: usize| to[lane].wrapping_sub(from[lane]) << (64 - bits) >> (64 - bits);
+    lanes(mask)
+        .all(|l| step(first, second, l) == step(second, third, l))
+        .then(|| std::array::from_fn(|l| step(second, third, l)))
+}
+
+impl Frame {
+    pub fn new(id: usize, lanes: u32, now: Mark) -> Frame {
+        Frame { id, turn: 0, lanes, turns: Default::default(), steady: vec![now], period: 1, owed: 0.0 }
+    }
+
+    /// Notes a comparison. One of floats has no difference that could be followed.
+    pub fn compare(&mut self, pc: u32, mask: u32, difference: Option<Values>) {
+        self.turns[WATCHED].comparisons.push((pc, mask, difference));
+    }
+
+    /// Lets the turns since the last jump stand for those that are still owed.
+    pub fn settle(&mut self) -> Option<Stretch> {
+        let factor = 1.0 + std::mem::take(&mut self.owed) / self.steady.len() as f64;
+        (factor > 1.0).then_some(Stretch { from: self.steady[0], factor })
+    }
+
+    /// Starts the steady turns anew, after the records were stretched.
+    pub fn restart(&mut self, now: Mark) {
+        self.steady.clear();
+        self.steady.push(now);
+    }
+
+    /// Ends a turn, and skips later ones if it can. After a stretch, the caller must restart.
+    ///
+    /// `period` gives, for the starts of the last two turns, the turns after which their accesses are aligned alike.
+    pub fn next_turn(
+        &mut self,
+        (rows, mask): (&mut [Row], u32),
+        carried: &[(Reg, Option<Reg>)],
+        now: Mark,
+        leeway: Leeway,
+        period: impl Fn(Mark, Mark) -> usize,
+    ) -> Option<(Stretch, Option<Jump>)> {
+        let (last, ended) = (self.steady[self.steady.len() - 1], &mut self.turns[WATCHED]);
+        let words = |&(low, high): &(Reg, Option<Reg>)| {
+            [rows[low.index()], high.map_or(Row::splat(0), |high| rows[high.index()])]
+        };
+        ended.carried.clear();
+        ended.carried.extend(carried.iter().map(words));
+        ended.work = now.work - last.work;
+        self.turns.rotate_left(1);
+        self.turns[WATCHED].comparisons.clear();
+        self.turn += 1;
+        if std::mem::replace(&mut self.lanes, mask) != mask {
+            let owed = self.settle();
+            self.restart(now);
+            return owed.map(|stretch| (stretch, None));
+        }
+        self.steady.push(now);
+        let (watched, affordable) = (self.steady.len() - 1, leeway != Leeway::None);
+        if watched == WATCHED {
+            self.period = period(self.steady[1], last);
+        }
+        let incomplete = watched <= self.period && (affordable || self.period <= SHORT_PERIOD);
+        if watched < WATCHED || incomplete || leeway == Leeway::Plenty {
+            return None;
+        }
+        let (horizon, by_data) = self.horizon();
+        let mut skipped = horizon.filter(|&turns| turns > 0)?;
+        if affordable && (by_data && watched < PATIENCE || skipped.saturating_mul(now.spent - last.spent) < CHEAP) {
+            return None;
+        }
+        let uneven = self.turns[..WATCHED].iter().any(|turn| turn.work != self.turns[0].work);
+        if uneven && affordable {
+            skipped = skipped.min((self.turn.saturating_add(skipped) / STRATA).max(watched as u64));
+        }
+        let exact = self.advance(rows, carried, skipped) && !by_data;
+        // The first turn finds nothing of its own in the caches, and so stands for no other.
+        let standing = if by_data || uneven { watched - 1 } else { self.period.clamp(2, watched - 1) };
+        // Where the work grows or shrinks by a rule, the turns on both sides of the gap share it.
+        let later = if uneven && !by_data { skipped as f64 / 2.0 } else { 0.0 };
+        let factor = 1.0 + (skipped as f64 - later + std::mem::replace(&mut self.owed, later)) / standing as f64;
+        self.turn = self.turn.saturating_add(skipped);
+        Some((Stretch { from: self.steady[watched - standing], factor }, Some(Jump { turns: skipped, last, exact })))
+    }
+
+    /// How many more turns go like the last, if any comparison says, and whether some follow no rule.
+    fn horizon(&self) -> (Option<u64>, bool) {
+        let (mut horizon, mut by_data) = (None::<u64>, false);
+        for &(pc, mask, ref last) in &self.turns[2].comparisons {
+            let earlier =
+                |turn: usize| self.turns[turn].comparisons.iter().find(|c| c.0 == pc && c.1 & mask == mask)?.2.as_ref();
+            let followed = || Some((last.as_ref()?, step([earlier(0)?, earlier(1)?, last.as_ref()?], mask, 64)?));
+            let Some((differences, steps)) = followed() else {
+                by_data = true;
+                continue;
+            };
+            for lane in
+                lanes(mask & self.lanes).filter(|&l| steps[l] != 0 && differences[l].signum() != steps[l].signum())
+            {
+                let turns = differences[lane].unsigned_abs().saturating_sub(1) / steps[lane].unsigned_abs();
+                horizon = Some(horizon.map_or(turns, |least| least.min(turns)));
+            }
+        }
+        (horizon, by_data)
+    }
+
+    /// Moves the values that go by equal steps on by `turns`. Returns whether all do.
+    fn advance(&self, rows: &mut [Row], carried: &[(Reg, Option<Reg>)], turns: u64) -> bool {
+        let mut exact = true;
+        for (index, &(low, high)) in carried.iter().enumerate() {
+            let history: [Values; 3] = [0, 1, 2].map(|turn| {
+                let [low, high] = &self.turns[turn].carried[index];
+                std::array::from_fn(|l| i64::from(low.0[l]) | i64::from(high.0[l]) << 32)
+            });
+            let Some(steps) = step(history.each_ref(), self.lanes, if high.is_some() { 64 } else { 32 }) else {
+                exact = false;
+                continue;
+            };
+            for lane in lanes(self.lanes) {
+                let value = history[2][lane].wrapping_add(steps[lane].wrapping_mul(turns as i64));
+                // A word that moves this far may be the low one of an address, whose carry is then lost.
+                exact &= high.is_some() || value.abs_diff(history[2][lane]) < 1 << 30;
+                rows[low.index()].0[lane] = value as u32;
+                high.into_iter().for_each(|high| rows[high.index()].0[lane] = (value >> 32) as u32);
+            }
+        }
+        exact
+    }
+}

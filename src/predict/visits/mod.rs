@@ -1,0 +1,96 @@
+//! Visits at one size: how often each part of a kernel runs, and what its accesses touch.
+
+mod layer;
+mod loops;
+mod outline;
+mod record;
+mod round;
+mod sample;
+mod sources;
+mod walk;
+
+use std::collections::BTreeMap;
+
+pub use outline::Outline;
+pub use record::{Load, NESTING, Touch};
+pub use round::profiles;
+pub use sample::Sample;
+pub use sources::Sources;
+pub use walk::Knowledge;
+
+use super::caches::patterns::Stream;
+use crate::engine::CONSTANT_LINE_BYTES;
+use crate::exec::Region;
+use crate::program::{Kernel, Space, Unit, plain_name};
+
+/// The mean block of a launch, and the samples that it is the mean of.
+#[derive(Default)]
+pub struct Profile {
+    pub samples: Vec<Sample>,
+    /// Warp-level visits to each basic block.
+    pub visits: Vec<f64>,
+    /// The accesses to global and local memory.
+    pub streams: Vec<Stream>,
+    /// Those to shared and constant memory whose addresses were followed, by instruction of the whole kernel.
+    pub near: BTreeMap<u32, Load>,
+    /// The lines of constants that a warp's indexed uniform loads go through.
+    pub uniform_lines: f64,
+    /// The mean turns of each loop.
+    pub trips: Vec<f64>,
+    /// The relative standard error of the work.
+    pub sampling_error: f64,
+    pub guessed: Option<(Knowledge, usize)>,
+    pub endless: Option<u32>,
+    /// What the launch was taken to find in memory.
+    pub overlays: round::Overlays,
+}
+
+impl Profile {
+    fn new(outline: &Outline, samples: Vec<Sample>, streams: Vec<Stream>) -> Profile {
+        let (mut visits, mut trips) =
+            (vec![0.0; outline.flow.blocks.len()], vec![(0.0, 0.0); outline.flow.loops.len()]);
+        let (mut near, mut uniform_lines) = (vec![Load::default(); outline.origin.len()], 0.0);
+        let is_uniform = |pc: u32| {
+            let instruction = &outline.kernel.instructions[pc as usize];
+            instruction.timing.unit != Unit::Constant
+                && instruction.memory().is_some_and(|op| matches!(op.space, Space::Constant(_)))
+        };
+        for sample in samples.iter().filter(|sample| sample.share > 0.0) {
+            let weight = sample.share * sample.scale;
+            for walk in &sample.walks {
+                walk.visits.iter().for_each(|&(block, times)| visits[block as usize] += weight * times);
+                for &(id, turns) in &walk.trips {
+                    trips[id] = (trips[id].0 + weight * turns as f64, trips[id].1 + weight);
+                }
+                for access in &walk.near {
+                    let passes = access.passes.into();
+                    let load = Load { requests: 1.0, passes, data_passes: passes, ..Load::default() };
+                    near[access.pc as usize].add(&load, weight * access.weight);
+                }
+            }
+            let lines = sample.slowest().near.iter().filter(|access| is_uniform(access.pc));
+            let lines = lines.map(|access| access.offset / CONSTANT_LINE_BYTES);
+            uniform_lines +=
+                lines.clone().max().zip(lines.min()).map_or(0.0, |(a, b)| sample.share * f64::from(a - b + 1));
+        }
+        let trips =
+            trips.into_iter().map(|(turns, entries)| if entries > 0.0 { turns / entries } else { 0.0 }).collect();
+        let near = outline.origin.iter().copied().zip(near).filter(|entry| entry.1.requests > 0.0).collect();
+        Profile { samples, visits, streams, near, uniform_lines, trips, ..Profile::default() }
+    }
+
+    pub fn warnings(&self, kernel: &Kernel, regions: &[Region]) -> Vec<String> {
+        let name = plain_name(&kernel.name);
+        let guessed = self.guessed.map(|(_, region)| {
+            let buffer = &regions[region].name;
+            format!("kernel `{name}`: `{buffer}` steers addresses or branches, and an earlier step writes it; its values are guessed from a sample of that step, and `simulate` knows them")
+        });
+        let endless = self.endless.map(|pc| {
+            format!(
+                "kernel `{name}`: the end of the loop at {} was not found, so the time may be far too low",
+                kernel.locate(pc)
+            )
+        });
+        guessed.into_iter().chain(endless).collect()
+    }
+}

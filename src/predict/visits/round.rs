@@ -1,0 +1,214 @@
+//! Samples the launches of a round in order, and works out on demand what one of them leaves for the next.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::layer::{Layer, Manner};
+use super::sample::{Sample, Sampler};
+use super::walk::{Knowledge, Stop, Walker};
+use super::{Outline, Profile};
+use crate::error::Result;
+use crate::exec::{Block, Decoded, Machine, Overlay};
+use crate::plan::{Action, Kickoff, Plan, Program};
+use crate::predict::Calibrated;
+use crate::predict::caches::patterns;
+use crate::program::{AccessKind, AtomicOp, Number};
+use crate::workload::Direction;
+
+/// The work, in instructions of the outline, that sampling may take for one round, and at least for one step.
+const ROUND_BUDGET: u64 = 200_000;
+const STEP_BUDGET: u64 = 40_000;
+/// The same for finding what one step writes.
+const VALUES_BUDGET: u64 = 60_000;
+/// Lanes sprinkle if they write this many lines at once.
+const SPRINKLED_LINES: f64 = 6.0;
+
+/// For each region, what lies over its first contents.
+pub type Overlays = Vec<Vec<Arc<dyn Overlay>>>;
+
+struct Round<'a> {
+    program: &'a Program,
+    plan: &'a Plan,
+    calibrated: &'a [Option<Calibrated>],
+    machine: Machine,
+    /// The regions that each step so far writes.
+    writes: Vec<Vec<usize>>,
+    /// By step, for those that were run for their values: what they wrote to each region.
+    layers: BTreeMap<usize, BTreeMap<usize, (Knowledge, Arc<Layer>)>>,
+}
+
+/// Samples each launch of a round. Copies, and steps that do not run, have no profile.
+pub fn profiles(program: &Program, plan: &Plan, calibrated: &[Option<Calibrated>]) -> Result<Vec<Option<Profile>>> {
+    let machine = plan.machine(&program.device.values, 0);
+    let mut round = Round { program, plan, calibrated, machine, writes: Vec::new(), layers: BTreeMap::new() };
+    let budget = (ROUND_BUDGET / calibrated.iter().flatten().count().max(1) as u64).max(STEP_BUDGET);
+    let profile = |step| {
+        round.writes.push(Vec::new());
+        round.launch(step).map(|_| round.profile(step, budget)).transpose()
+    };
+    (0..plan.steps.len()).map(profile).collect()
+}
+
+impl<'a> Round<'a> {
+    fn launch(&self, step: usize) -> Option<(&'a Kickoff, &'a Calibrated)> {
+        match (&self.plan.steps[step], &self.calibrated[step]) {
+            (crate::plan::Step { action: Action::Launch(kickoff), repeat: 1.. }, Some(calibrated)) => {
+                Some((kickoff, calibrated))
+            }
+            _ => None,
+        }
+    }
+
+    /// The steps before `step` whose writes a region holds, the latest first.
+    fn writers(&self, step: usize, region: usize) -> Vec<usize> {
+        let restores = |earlier: &usize| {
+            let earlier = &self.plan.steps[*earlier];
+            earlier.repeat > 0 && matches!(earlier.action, Action::Copy(Direction::Upload, buffer) if buffer == region)
+        };
+        let since = (0..step).rev().take_while(|earlier| !restores(earlier));
+        since.filter(|&earlier| self.writes[earlier].contains(&region)).collect()
+    }
+
+    /// What is known of each region when a step starts, and what lies over it.
+    fn before(&self, step: usize) -> (Vec<Knowledge>, Overlays) {
+        let of = |region: usize| {
+            let (mut known, mut overlays) = (Knowledge::Exact, Vec::<Arc<dyn Overlay>>::new());
+            for writer in self.writers(step, region).into_iter().rev() {
+                match self.layers.get(&writer).map(|layers| layers.get(&region)) {
+                    None => known = Knowledge::Missing,
+                    Some(None) => known = known.max(Knowledge::Sprinkled),
+                    Some(Some((own, layer))) => {
+                        known = known.max(*own);
+                        overlays.push(layer.clone());
+                    }
+                }
+            }
+            (known, overlays)
+        };
+        (0..self.plan.regions.len()).map(of).unzip()
+    }
+
+    /// Does `work` on a step, and again whenever it turns out to need more values.
+    fn attempt<T>(
+        &mut self,
+        step: usize,
+        mut with_values: bool,
+        budget: u64,
+        work: impl Fn(&mut Sampler, &Overlays) -> std::result::Result<T, Stop>,
+    ) -> Result<Option<T>> {
+        while let Some((kickoff, calibrated)) = self.launch(step) {
+            let (knowledge, overlays) = self.before(step);
+            self.machine.memory.restore_all();
+            overlays
+                .iter()
+                .enumerate()
+                .for_each(|(region, layers)| self.machine.memory.overlay(region, layers.clone()));
+            let outline =
+                if with_values { calibrated.with_values(self.program, kickoff.kernel) } else { &calibrated.outline };
+            let code = Decoded::new(outline.kernel.clone(), &outline.flow, &kickoff.launch, &self.machine.memory);
+            let walker = Walker {
+                outline,
+                code: &code,
+                machine: &mut self.machine,
+                device: &kickoff.device,
+                knowledge: &knowledge,
+                allowance: [0, budget / 64],
+                peers: 1,
+                spent: 0,
+                guessed: None,
+                endless: None,
+            };
+            let wave = (kickoff.occupancy.blocks_per_sm * kickoff.device.sm_count).min(kickoff.launch.blocks());
+            match work(&mut Sampler { walker, budget, wave, block: Block::default() }, &overlays) {
+                Ok(result) => return Ok(Some(result)),
+                Err(Stop::Fault(error)) => return Err(error),
+                Err(Stop::OwnWrites) => with_values = true,
+                Err(Stop::Produced(region)) => {
+                    self.writers(step, region).into_iter().rev().try_for_each(|writer| self.evaluate(writer))?
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn profile(&mut self, step: usize, budget: u64) -> Result<Profile> {
+        let profile = self.attempt(step, false, budget, |sampler, overlays| {
+            let (mut samples, sampling_error) = sampler.spread()?;
+            let (outline, launch, wave) = (sampler.walker.outline, &sampler.walker.code.launch, sampler.wave as f64);
+            let mut streams = patterns::streams(outline, launch, &samples, wave);
+            if streams.iter().any(|stream| stream.region.is_some() && stream.regular.is_none()) {
+                samples.extend(sampler.probes(samples[0].index)?);
+                streams = patterns::streams(outline, launch, &samples, wave);
+            }
+            let Walker { guessed, endless, .. } = sampler.walker;
+            Ok(Profile {
+                sampling_error,
+                guessed,
+                endless,
+                overlays: overlays.clone(),
+                ..Profile::new(outline, samples, streams)
+            })
+        })?;
+        let profile = profile.unwrap_or_default();
+        self.writes[step] =
+            profile.streams.iter().filter(|stream| stream.op.writes()).filter_map(|s| s.region).collect();
+        Ok(profile)
+    }
+
+    /// Finds what a step writes.
+    fn evaluate(&mut self, step: usize) -> Result<()> {
+        if self.layers.contains_key(&step) {
+            return Ok(());
+        }
+        let layers = self.attempt(step, true, VALUES_BUDGET, |sampler, _| {
+            (sampler.wave, sampler.walker.allowance) = (0, [VALUES_BUDGET / 16, VALUES_BUDGET / 8]);
+            let (samples, walker) = (sampler.run_for_values()?, &mut sampler.walker);
+            let walks = || samples.iter().flat_map(|sample| &sample.walks);
+            let walked =
+                samples.iter().map(|sample| 1.0 / sample.scale).sum::<f64>() / walker.code.launch.blocks() as f64;
+            let is_true = walker.endless.is_none() && !walks().any(|walk| walk.jumped || walk.inexact);
+            let inherited = walker.guessed.map_or(Knowledge::Exact, |guess| guess.0);
+            let layer = |(region, (manner, share)): (usize, (Manner, f64))| {
+                let fraction = walked * share;
+                let own = match () {
+                    _ if fraction >= 1.0 && is_true => Knowledge::Exact,
+                    _ if manner.sprinkles => Knowledge::Sprinkled,
+                    _ => Knowledge::Typical,
+                };
+                let (memory, known) = (&mut walker.machine.memory, own.max(inherited));
+                let (length, written) = (memory.region(region).bytes.div_ceil(4), std::mem::take(memory.loose(region)));
+                (region, (known, Arc::new(Layer::new(written, manner, fraction, length))))
+            };
+            Ok(manners(walker.outline, &samples).into_iter().map(layer).collect())
+        })?;
+        self.layers.insert(step, layers.unwrap_or_default());
+        Ok(())
+    }
+}
+
+/// How the samples write each region, and the share of their writes that no jump in a loop left out.
+fn manners(outline: &Outline, samples: &[Sample]) -> BTreeMap<usize, (Manner, f64)> {
+    let mut all = BTreeMap::<usize, (Manner, [f64; 3])>::new();
+    for touch in samples.iter().flat_map(|sample| &sample.walks).flat_map(|walk| &walk.touches) {
+        let op = outline.kernel.instructions[touch.pc as usize].memory().filter(|op| op.writes());
+        let (Some(op), Some(region)) = (op, touch.region) else { continue };
+        let (sources, (manner, tally)) = (outline.sources[touch.pc as usize], all.entry(region).or_default());
+        manner.claims |= sources.ticket;
+        match op.kind {
+            AccessKind::Atomic { op: AtomicOp::CompareSwap, .. } => manner.claims = true,
+            AccessKind::Atomic { op: AtomicOp::Add | AtomicOp::Count | AtomicOp::Increment, number, .. }
+                if op.bytes == 4 =>
+            {
+                manner.sums = Some(matches!(number, Number::Float(_)))
+            }
+            _ => {}
+        }
+        let lines = touch.load.parcel.lines;
+        let is_apart = lines >= SPRINKLED_LINES.min(f64::from(touch.lanes.count_ones())) && lines > 1.0;
+        *tally = [tally[0] + 1.0, tally[1] + touch.weight, tally[2] + f64::from(sources.data && is_apart)];
+    }
+    let finish = |(region, (manner, [count, weight, apart])): (usize, (Manner, [f64; 3]))| {
+        (region, (Manner { sprinkles: apart > count / 4.0, ..manner }, count / weight))
+    };
+    all.into_iter().map(finish).collect()
+}

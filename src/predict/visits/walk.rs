@@ -1,0 +1,262 @@
+//! Follows warps of one block through a kernel's outline.
+
+use super::loops::{Frame, Leeway};
+use super::outline::{Outline, is_comparison};
+use super::record::{Load, Near, Touch, Walk};
+use crate::device::Values;
+use crate::engine::coalescer::{self, Lines, Passes};
+use crate::engine::{LINE_BYTES, PAGE_BYTES, Parcel};
+use crate::error::Error;
+use crate::exec::{Block, Decoded, Machine, Row, State, Until, lanes};
+use crate::program::{AccessKind, AtomicOp, Code, Func, IntTy, MemoryOp, Number, Space};
+
+/// What an access costs the sampler, in instructions.
+const TOUCH_WORK: u64 = 4;
+/// A warp is given up after this much work, and a block whose warps need each other after this.
+const MOST_WORK: [u64; 2] = [400_000, 1_600_000];
+/// How fast the clock goes for a kernel that reads it. A loop that waits for it has few instructions and a branch.
+const CYCLES_PER_INSTRUCTION: f64 = 8.0;
+/// How far back a warp's stores are searched for what it loads.
+const RECALLED: usize = 64;
+
+/// Why a walk broke off.
+pub enum Stop {
+    Fault(Error),
+    /// It needs the values that earlier steps wrote to this region.
+    Produced(usize),
+    /// It needs values that the launch writes itself.
+    OwnWrites,
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Stop {
+        Stop::Fault(error)
+    }
+}
+
+/// What is known of a region's contents.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Knowledge {
+    Exact,
+    /// Values like those that a sample of the writing blocks put in a row.
+    Typical,
+    /// The same, for blocks that write here and there.
+    Sprinkled,
+    Missing,
+}
+
+/// A warp under way.
+#[derive(Default)]
+struct Progress {
+    walk: Walk,
+    frames: Vec<Frame>,
+    /// The walk's clock when it entered its basic block.
+    entered: f64,
+    /// Its draws from counters: the touch, the region, the word, and how far the counter moved.
+    tickets: Vec<(usize, usize, u64, u32)>,
+}
+
+pub struct Walker<'a> {
+    pub outline: &'a Outline,
+    pub code: &'a Decoded,
+    pub machine: &'a mut Machine,
+    pub device: &'a Values,
+    pub knowledge: &'a [Knowledge],
+    /// The work that one warp may take before it skips any turn of a loop, and before it stops watching them for long.
+    pub allowance: [u64; 2],
+    /// How many draw from a counter for each warp that is walked.
+    pub peers: u32,
+    pub spent: u64,
+    /// The least known of the regions whose contents were read.
+    pub guessed: Option<(Knowledge, usize)>,
+    /// An instruction of the whole kernel in a loop whose end was not found.
+    pub endless: Option<u32>,
+}
+
+impl Walker<'_> {
+    /// Walks the warps of the mask `chosen` in one block. Warps that can run alone are left out after `limit` work.
+    pub fn walk(&mut self, block: &mut Block, index: u64, chosen: u32, limit: u64) -> Result<Vec<Walk>, Stop> {
+        block.start(self.code, index, 0, chosen);
+        self.machine.lenient = false;
+        let start = |warp| Progress { walk: Walk { warp, ..Walk::default() }, ..Progress::default() };
+        let (mut warps, before): (Vec<_>, _) = (lanes(block.runnable()).map(start).collect(), self.spent);
+        let mut last = warps.len();
+        'all: while block.runnable() != 0 {
+            for (count, warp) in warps.iter_mut().enumerate() {
+                while block.runnable() >> warp.walk.warp & 1 == 1 {
+                    let (state, running) = (self.step(block, warp)?, &block.warps[warp.walk.warp]);
+                    let exhausted = warp.walk.spent > MOST_WORK[0] || self.spent - before > MOST_WORK[1];
+                    if state == State::Running && (exhausted || running.spinning() > 0) {
+                        self.endless = Some(self.outline.origin[running.pc() as usize]);
+                        last = if self.outline.cooperative { last } else { count + 1 };
+                        break 'all;
+                    }
+                }
+                if !self.outline.cooperative && self.spent - before > limit {
+                    last = count + 1;
+                    break 'all;
+                }
+            }
+        }
+        let finish = |mut warp: Progress| {
+            while let Some(frame) = warp.frames.pop() {
+                leave(frame, &mut warp.walk);
+            }
+            warp.walk
+        };
+        Ok(warps.into_iter().take(last).map(finish).collect())
+    }
+
+    /// Runs a warp up to the next thing that is watched.
+    fn step(&mut self, block: &mut Block, progress: &mut Progress) -> Result<State, Stop> {
+        let (outline, index, before) = (self.outline, progress.walk.warp, progress.walk.spent);
+        let warp = &mut block.warps[index];
+        let (pc, mask) = (warp.pc() as usize, warp.lanes());
+        let region = outline.flow.block_of[pc] as usize;
+        if outline.flow.blocks[region].instructions.start == pc {
+            self.enter(region, &mut warp.rows, mask, progress);
+        }
+        let comparison = outline.kernel.instructions[pc].ops.first().filter(|op| is_comparison(op));
+        if let (Some(frame), Some(op), Some(_)) =
+            (progress.frames.last_mut(), comparison, outline.flow.blocks[region].within)
+        {
+            let ty = if let Code::Alu(Func::Compare(_, ty)) = op.code { Some(ty) } else { None };
+            frame.compare(pc as u32, mask, ty.map(|ty| self.difference(&warp.rows, pc, ty)));
+        }
+        let (filled, until) = (self.machine.memory.fill_work, Until { instructions: outline.runs[pc], access: true });
+        self.machine.cycle = Some((progress.walk.work * CYCLES_PER_INSTRUCTION) as u64);
+        let (state, _) = block.advance(index, self.code, self.machine, until)?;
+        let last = block.warps[index].last() as usize;
+        progress.walk.spent += 1 + last.saturating_sub(pc) as u64 + self.machine.memory.fill_work - filled;
+        if let Some(op) = outline.kernel.instructions[last].memory().filter(|_| self.machine.access.lanes != 0) {
+            if self.machine.access.space == Space::Global && !op.dry && op.kind != AccessKind::Store {
+                self.has_read(last, op, progress)?;
+            }
+            self.touch(last, op, progress);
+        }
+        self.spent += progress.walk.spent - before;
+        Ok(state)
+    }
+
+    /// The first operand of a comparison less the second.
+    fn difference(&self, rows: &[Row], pc: usize, ty: IntTy) -> [i64; 32] {
+        let [a, a_high, b, b_high] = [0, 1, 2, 3].map(|index| &self.code.operand(rows, pc, index).0);
+        let wide = |low: u32, high: u32| i64::from(low) | i64::from(high) << 32;
+        match ty {
+            IntTy::U32 => std::array::from_fn(|l| i64::from(a[l]) - i64::from(b[l])),
+            IntTy::S32 => std::array::from_fn(|l| i64::from(a[l] as i32) - i64::from(b[l] as i32)),
+            _ => std::array::from_fn(|l| wide(a[l], a_high[l]).wrapping_sub(wide(b[l], b_high[l]))),
+        }
+    }
+
+    /// Looks at how far the values that the last instruction read from global memory can be trusted.
+    fn has_read(&mut self, pc: usize, op: &MemoryOp, progress: &mut Progress) -> Result<(), Stop> {
+        let (Machine { access, memory, lenient, .. }, touches) = (&mut *self.machine, &progress.walk.touches);
+        let known = self.knowledge[access.region];
+        let is_source = |touch: &Touch| {
+            let is_store =
+                || self.outline.kernel.instructions[touch.pc as usize].memory().is_some_and(|op| op.writes());
+            touch.region == Some(access.region) && touch.offsets[0] == access.offsets[0] && is_store()
+        };
+        let stale = std::mem::take(&mut access.stale);
+        if known == Knowledge::Missing {
+            return Err(Stop::Produced(access.region));
+        } else if stale && !self.outline.with_values && touches.iter().rev().take(RECALLED).any(is_source) {
+            return Err(Stop::OwnWrites);
+        } else if known != Knowledge::Exact {
+            self.guessed = self.guessed.max(Some((known, access.region)));
+        }
+        // Once a value may be wrong, an access out of bounds says nothing about the kernel.
+        *lenient |= stale || known != Knowledge::Exact;
+
+        let AccessKind::Atomic { op: AtomicOp::Add | AtomicOp::Count | AtomicOp::Increment, number, .. } = op.kind
+        else {
+            return Ok(());
+        };
+        let (sources, word) = (self.outline.sources[pc], access.offsets[0] / 4);
+        let is_counter = !(sources.data || sources.block || matches!(number, Number::Float(_)));
+        if let Some([now, seen]) = memory.loose(access.region).get_mut(&word).filter(|_| is_counter && self.peers > 1) {
+            // The warps that are not walked draw as well, between this draw and the next.
+            let moved = now.wrapping_sub(*seen).saturating_mul(self.peers);
+            *now = seen.saturating_add(moved);
+            (*seen, *lenient) = (*now, true);
+            progress.tickets.push((touches.len(), access.region, word, moved));
+        }
+        Ok(())
+    }
+
+    fn enter(&mut self, region: usize, rows: &mut [Row], mask: u32, progress: &mut Progress) {
+        let (flow, Progress { walk, frames, tickets, entered }) = (&self.outline.flow, progress);
+        let has_left = |frame: &mut Frame| {
+            let same_function = flow.blocks[flow.loops[frame.id].header].function == flow.blocks[region].function;
+            same_function && !flow.loops_around(region).any(|id| id == frame.id)
+        };
+        while let Some(frame) = frames.pop_if(has_left) {
+            leave(frame, walk);
+        }
+        match (flow.headed_by(region), frames.last_mut()) {
+            (Some(id), Some(frame)) if frame.id == id => {
+                let carried = &self.outline.carried[id];
+                walk.spent += 1 + carried.len() as u64 / 2;
+                let leeway =
+                    [Leeway::Plenty, Leeway::Some, Leeway::None][self.allowance.partition_point(|&a| a <= walk.spent)];
+                let period = |before, last| walk.period(before, last);
+                if let Some((stretch, jump)) = frame.next_turn((rows, mask), carried, walk.mark(), leeway, period) {
+                    walk.stretch(stretch);
+                    frame.restart(walk.mark());
+                    for jump in jump.iter() {
+                        walk.inexact |= !jump.exact;
+                        self.machine.lenient |= !jump.exact;
+                        for &(_, region, word, moved) in tickets.iter().filter(|ticket| ticket.0 >= jump.last.touches) {
+                            let counter = self.machine.memory.loose(region).entry(word).or_default();
+                            *counter = [counter[0].wrapping_add(moved.wrapping_mul(jump.turns as u32)); 2];
+                        }
+                    }
+                }
+            }
+            (Some(id), _) => frames.push(Frame::new(id, mask, walk.mark())),
+            (None, _) => {}
+        }
+        walk.visits.push((region as u32, 1.0));
+        (walk.work, *entered) = (walk.work + self.outline.lengths[region], walk.clock);
+    }
+
+    /// Records the access that just ran.
+    fn touch(&mut self, pc: usize, op: &MemoryOp, Progress { walk, frames, entered, .. }: &mut Progress) {
+        let (access, flow) = (&self.machine.access, &self.outline.flow);
+        let near = |passes| Near { pc: pc as u32, passes, offset: access.near.0[0], weight: 1.0 };
+        walk.spent += 1;
+        let (region, offsets) = match access.space {
+            Space::Constant(_) => return walk.near.push(near(coalescer::distinct(&access.near))),
+            Space::Shared => return walk.near.push(near(coalescer::shared_wavefronts(op, &access.near, access.lanes))),
+            Space::Local => {
+                let frame = 32 * u64::from(self.outline.kernel.local_bytes.next_multiple_of(16));
+                (None, coalescer::interleave(op, access).map(|offset| offset + walk.warp as u64 * frame))
+            }
+            _ => (Some(access.region), access.offsets),
+        };
+        let (lines, mut parcel) = (Lines::of(op, &offsets, 0, access.lanes), Parcel::default());
+        lines.iter().for_each(|line| parcel.add(&Parcel::of(line, coalescer::sectors_touched(line.words)), 1.0));
+        let passes = match op.kind {
+            AccessKind::Copy => Passes::of_data(coalescer::shared_wavefronts(op, &access.near, access.lanes)),
+            _ => lines.passes(op, &offsets, access.lanes, self.device.l1_tag_banks),
+        };
+        let [rows, pages] = [self.device.dram_row_bytes, PAGE_BYTES].map(|bytes| {
+            let shift = (bytes / LINE_BYTES).trailing_zeros();
+            lines.chunk_by(|a, b| a.number >> shift == b.number >> shift).count() as f64
+        });
+        let load =
+            Load { requests: 1.0, passes: passes.all.into(), data_passes: passes.data.into(), parcel, rows, pages };
+        let around = &frames[frames.len().saturating_sub(flow.loops_around(flow.block_of[pc] as usize).count())..];
+        let turns = std::array::from_fn(|level| around.get(level).map_or(0, |frame| frame.turn));
+        let (pc, clock, lanes) = (pc as u32, *entered, access.lanes);
+        walk.touches.push(Touch { pc, region, weight: 1.0, clock, load, lanes, offsets, turns });
+        walk.clock += parcel.lines;
+        walk.spent += TOUCH_WORK + parcel.lines as u64 / 2;
+    }
+}
+
+fn leave(mut frame: Frame, walk: &mut Walk) {
+    frame.settle().into_iter().for_each(|stretch| walk.stretch(stretch));
+    walk.trips.push((frame.id, frame.turn + 1));
+}
