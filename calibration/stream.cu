@@ -10,13 +10,13 @@ extern "C" __global__ void stream(char* data, int n, u32 tiles, u32 turn) {
     for (int i = 0; i < n; i++) {
 #pragma unroll 1
         for (u32 tile = (blockIdx.x + i * turn) % gridDim.x; tile < tiles; tile += gridDim.x) {
-            char* at = data + 4ull * row * tile + 16 * threadIdx.x;
+            char* at = data + (OP == COPY ? 2ull : 4ull) * row * tile + 16 * threadIdx.x;
             u32 values[4] = {};
             for (int u = 0; u < (OP == WRITE ? 0 : OP == COPY ? 2 : 4); u++) values[u] = load_past_l1<16>(at + u * row);
             for (int u = 0; u < 4; u++) {
                 if (OP == READ) seen |= values[u];
                 if (OP == WRITE || OP == UPDATE) store_global<16>(at + u * row, values[u] + i);
-                if (OP == COPY && u >= 2) store_global<16>(at + u * row, values[u - 2]);
+                if (OP == COPY && u >= 2) store_global<16>(at + (2ull * tiles + u - 2) * row, values[u - 2]);
             }
         }
     }
@@ -33,4 +33,9 @@ extern "C" __global__ void trickle(char* from, char* to, int n) {
         if (OP == COPY) store_global<4>(to + at, seen);
     }
     if (seen) to[0] = 1;
+}
+
+// One word for each thread, `stride` bytes from the next.
+extern "C" __global__ void strided(char* data, u32 stride) {
+    if (load_global<4>(data + (u64)(blockIdx.x * blockDim.x + threadIdx.x) * stride)) data[0] = 1;
 }

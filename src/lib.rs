@@ -46,6 +46,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use gpu::{Gpu, Measurement, Trial};
 pub use model::Model;
 pub use monitor::Monitor;
+pub use predict::Causes;
 pub use report::{Cache, Isa, Level, Report, Residency, StepReport, Traffic};
 pub use simulate::{Mode, Simulation, simulate};
 pub use toolchain::{Toolchain, ship};

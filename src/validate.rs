@@ -8,6 +8,7 @@ use crate::error::{Error, Result};
 use crate::files;
 use crate::model::Model;
 use crate::monitor::{Monitor, Progress};
+use crate::predict::{self, Causes};
 use crate::report::{Cache, Report};
 use crate::simulate::{self, Simulation};
 use crate::workload::Sizes;
@@ -23,6 +24,11 @@ pub struct Validation {
     /// The time on a real GPU, where a table has it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub measured_s: Option<f64>,
+    /// Why the network's time for the round differs from the engine's. What then still differs from the measured time is
+    /// the engine's own error.
+    pub causes: Causes,
+    /// The same for one run of each step.
+    pub step_causes: Vec<Causes>,
 }
 
 /// Times measured on a GPU: a CSV file with the columns `size` and `time_us`, and optionally `workload`.
@@ -87,6 +93,9 @@ impl Model {
         if measured.is_some() && measured_s.is_none() {
             network.warnings.push(format!("the table has no time for `{}` at this size", name.display()));
         }
-        Ok(Validation { network, engine, measured_s })
+        let (mut causes, step_causes) =
+            (Causes::default(), predict::causes(&self.program, &self.steps, sizes, &engine)?);
+        step_causes.iter().zip(&engine.steps).for_each(|(own, step)| causes.add(own, step.repeat as f64));
+        Ok(Validation { network, engine, measured_s, causes, step_causes })
     }
 }

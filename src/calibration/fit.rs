@@ -89,7 +89,8 @@ pub const FITS: &[Fit] = &[
     DRAM_TURNAROUND,
     fit("block_turnover_ns", (0.0, 1500.0), Loop(2, 6), &[("turnover", "alone=1 spin=0 threads=32")]),
     fit("warp_start_cycles", (0.0, 16.0), Loop(2, 6), &[("turnover", "alone=1 spin=0 threads=512|1024")]),
-    fit("constant_miss_ns", (0.0, 3000.0), Whole, &[("floor", "stores=1 loads=0|1|2")]),
+    fit("constant_miss_ns", (0.0, 3000.0), Whole, &[("floor", "sms=1 stores=1 loads=0|1|2")]),
+    fit("constant_miss_sm_ns", (0.0, 20.0), Whole, &[("floor", "sms=0 stores=1 loads=0|1|2")]),
 ];
 
 pub enum Outcome {

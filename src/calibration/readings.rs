@@ -2,7 +2,7 @@
 
 use super::table::{Row, Table};
 use crate::device::Values;
-use crate::engine::{LINE_BYTES, SECTOR_BYTES};
+use crate::engine::{CONSTANT_LINE_BYTES, LINE_BYTES, SECTOR_BYTES};
 
 /// Multiply-adds in the matrix product that the microbenchmarks count in.
 const PRODUCT_MACS: f64 = (16 * 8 * 16) as f64;
@@ -63,6 +63,20 @@ pub const READINGS: &[Reading] = &[
         let each = |rows: Rows| rows.mean(|row| iteration(row) / row.point.number("UNROLL"));
         (each(r.other("barrier", "threads=1024")) - each(r.other("barrier", "threads=512"))) / 16.0
     }),
+    // A table that outgrows the lines makes every word slower.
+    reading("uniform_lines", "uniform", "", |r| {
+        let each = |row: &Row| r.table.busy_us(row) / row.point.number("words");
+        let quickest = r.rows.iter().map(|row| each(row)).fold(f64::INFINITY, f64::min);
+        let held = r.rows.iter().filter(|row| each(row) < SLOWER * quickest).map(|row| row.point.number("words"));
+        4.0 * held.fold(0.0, f64::max) / f64::from(CONSTANT_LINE_BYTES)
+    }),
+    // Each load brings two words.
+    reading("uniform_miss_cycles", "uniform", "words=1024", |r| {
+        let loads = |row: &Row| row.point.number("n") * row.point.number("words") / 2.0;
+        let each = |rows: &Rows| rows.mean(|row| r.device.cycles(1e3 * r.table.busy_us(row)) / loads(row));
+        let warps = (r.device.max_warps_per_sm / r.device.schedulers_per_sm) as f64;
+        ((each(r) - each(&r.other("uniform", "words=32"))) / warps).max(0.0)
+    }),
     reading("lsu_interval_cycles", "near_issue", "OP=STS threads=256", |r| {
         (r.mean(access) * r.device.schedulers_per_sm as f64).round()
     }),
@@ -112,6 +126,14 @@ pub const READINGS: &[Reading] = &[
         let bytes = |row: &Row| row.point.number("n") * row.point.number("l2s") * r.device.l2_bytes as f64;
         (1.0 - r.mean(|row| bytes(row) / r.table.busy_us(row) / 1e3) / r.device.dram_gb_per_s).max(0.0)
     }),
+    // From the size of a row on, nearly every access opens one.
+    reading("dram_row_bytes", "dram_stride", "", |r| {
+        let slowest = r.rows.iter().map(|row| row.time_us).fold(0.0, f64::max);
+        let opening = r.rows.iter().filter(|row| row.time_us > 0.75 * slowest);
+        opening.map(|row| row.point.number("stride")).fold(f64::INFINITY, f64::min)
+    }),
+    reading("l2_queue_ns", "loaded_latency", "WIDTH=16 l2s=0.125", queue_ns),
+    reading("dram_queue_ns", "loaded_latency", "WIDTH=16 l2s=32", queue_ns),
     reading("dram_activate_ns", "dram_run", "OP=LOAD run=2", opening_ns),
     reading("dram_write_activate_ns", "dram_run", "OP=STORE run=2", opening_ns),
     reading("launch_us", "first_launch", "", |r| r.mean(|row| row.time_us)),
@@ -197,6 +219,16 @@ fn port_bytes(rows: &Rows) -> f64 {
 fn write_cycles(rows: &Rows) -> f64 {
     let (device, visits) = (rows.device, (rows.device.l2_partitions + 1) as f64 / 2.0);
     device.l2_slices as f64 * device.l2_clock_mhz / rows.mean(|row| rows.runs_per_us(row)) / visits
+}
+
+/// At the share u of its highest rate, a queue makes a request wait u / (1 - u) times as long as at half of it.
+fn queue_ns(rows: &Rows) -> f64 {
+    let (rate, latency) =
+        (|row: &Row| rows.instructions_per_us(row), |row: &Row| 1e3 * rows.table.busy_us(row) / row.point.number("n"));
+    let highest = rows.rows.iter().map(|row| rate(row)).fold(0.0, f64::max);
+    let idle = rows.rows.iter().map(|row| latency(row)).fold(f64::INFINITY, f64::min);
+    let loaded = rows.rows.iter().filter(|row| (0.4..0.9).contains(&(rate(row) / highest)));
+    mean(&loaded.map(|row| (latency(row) - idle) * (highest / rate(row) - 1.0)).collect::<Vec<_>>())
 }
 
 /// Each short run opens a row of DRAM.

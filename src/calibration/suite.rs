@@ -16,9 +16,9 @@ macro_rules! embedded {
 
 #[rustfmt::skip]
 const FILES: &[(&str, &str)] = embedded!(
-    "common.cuh", "banks.cu", "blocks.cu", "pipe.cu", "reload.cu", "scatter.cu", "stream.cu", "tensor.cu",
+    "common.cuh", "banks.cu", "blocks.cu", "pipe.cu", "reload.cu", "scatter.cu", "stream.cu", "table.cu", "tensor.cu",
     "banks.toml", "blocks.toml", "copy.toml", "empty.toml", "pipe.toml", "reload.toml", "scatter.toml", "stream.toml",
-    "tensor.toml", "trickle.toml", "warpgroup.toml"
+    "strided.toml", "table.toml", "tensor.toml", "trickle.toml", "warpgroup.toml"
 );
 const SERIES: &str = include_str!("../../calibration/suite.toml");
 

@@ -1,7 +1,7 @@
 //! Results as text: the answer first, then the bottleneck and the assumptions.
 
 use comfy_table::{CellAlignment, Table, presets};
-use kernelcast::{Cache, Device, Level, Report, StepReport, Toolchain, Traffic, Validation};
+use kernelcast::{Cache, Causes, Device, Level, Report, StepReport, Toolchain, Traffic, Validation};
 
 use super::units::{bytes, count, difference, seconds};
 
@@ -114,6 +114,11 @@ pub fn report(report: &Report) -> String {
     )
 }
 
+fn causes(causes: &Causes) -> [(&'static str, f64); 4] {
+    let Causes { visits_s, hit_rates_s, service_rates_s, queueing_s, .. } = *causes;
+    [("visits", visits_s), ("hit rates", hit_rates_s), ("service rates", service_rates_s), ("queueing", queueing_s)]
+}
+
 pub fn validation(both: &Validation) -> String {
     let (network, engine) = (both.network.time_s.unwrap_or(0.0), both.engine.time_s.unwrap_or(0.0));
     let mut parts = vec![format!(
@@ -131,18 +136,26 @@ pub fn validation(both: &Validation) -> String {
             difference(engine, time)
         )
     }));
-    for pair in both
-        .network
-        .steps
-        .iter()
-        .zip(&both.engine.steps)
-        .map(<[_; 2]>::from)
-        .filter(|pair| pair[0].kernel.is_some() && pair[0].repeat > 0)
-    {
+    let truth = both.measured_s.unwrap_or(engine);
+    let own = both.measured_s.map(|time| ("the engine itself", engine - time));
+    let errors = causes(&both.causes).into_iter().chain(own);
+    let rows: Vec<_> = errors.map(|(cause, time)| vec![cause.into(), difference(truth + time, truth)]).collect();
+    parts.push(table(
+        &["the network's error from", if own.is_some() { "of the measured time" } else { "of the engine's time" }],
+        rows,
+        1,
+    ));
+    let steps = both.network.steps.iter().zip(&both.engine.steps).map(<[_; 2]>::from).zip(&both.step_causes);
+    for (pair, own) in steps.filter(|(pair, _)| pair[0].kernel.is_some() && pair[0].repeat > 0) {
         let row = |name: String, [ours, theirs]: [f64; 2], show: &dyn Fn(f64) -> String| {
             vec![name, show(ours), show(theirs), difference(ours, theirs)]
         };
         let mut rows = vec![row("time".into(), pair.map(|step| step.time_s.unwrap_or(0.0)), &seconds)];
+        let time = pair[1].time_s.unwrap_or(0.0);
+        let part = |(cause, more): (&str, f64)| {
+            vec![format!("  from {cause}"), String::new(), String::new(), difference(time + more, time)]
+        };
+        rows.extend(causes(own).map(part).into_iter().filter(|_| both.step_causes.len() > 1));
         let [ours, theirs] = pair.map(|step| step.bottleneck.map_or(String::new(), name_of));
         rows.push(vec!["bottleneck".into(), ours, theirs]);
         rows.push(row("warp instructions".into(), pair.map(|step| step.warp_instructions as f64), &|n| {

@@ -62,6 +62,8 @@ pub struct Parcel {
     /// The sectors of which only a part is meant, and the lines that have such sectors.
     pub partial_sectors: f64,
     pub partial_lines: f64,
+    /// The lines that have whole sectors too. A write of such a line goes as two packets.
+    pub mixed_lines: f64,
     /// Of atomics: operations on whole sectors.
     pub turns: f64,
 }
@@ -75,6 +77,7 @@ impl Parcel {
             sectors: sectors.count_ones().into(),
             partial_sectors,
             partial_lines: partial_sectors.min(1.0),
+            mixed_lines: if sectors & sectors_covered(line.words) == 0 { 0.0 } else { partial_sectors.min(1.0) },
             turns: line.turns.into(),
         }
     }
@@ -84,6 +87,7 @@ impl Parcel {
         self.sectors += other.sectors * times;
         self.partial_sectors += other.partial_sectors * times;
         self.partial_lines += other.partial_lines * times;
+        self.mixed_lines += other.mixed_lines * times;
         self.turns += other.turns * times;
     }
 
@@ -104,7 +108,7 @@ impl Parcel {
             Kind::Atomic => self.lines * device.l2_write_cycles,
             Kind::Write => {
                 let whole = self.sectors - self.partial_sectors;
-                self.lines * device.l2_write_cycles
+                (self.lines + self.mixed_lines) * device.l2_write_cycles
                     + whole * device.l2_write_sector_cycles
                     + self.partial_sectors * device.l2_partial_sector_cycles
             }

@@ -94,7 +94,7 @@ pub fn calibrate(program: Program, progress: Progress) -> Result<Model> {
         let part = progress.part(0.2, 1.0).part(step as f64 / count as f64, (step + 1) as f64 / count as f64);
         let round = Round::new(&program, &setting.plan, &steps, &setting.profiles, Cache::Cold);
         let delays = round.network(step, &round.traffic[step]).map(|network| network.delays()).unwrap_or_default();
-        let delays: Vec<_> = delays.iter().map(|delay| delay * predict::knob("DELAY", 1.0)).collect();
+
         let (rates, core) = match Windows::new(&program, &setting.plan, kickoff, profile).rates(&delays, part) {
             // A window holds only some blocks, so one that waits for another may wait in vain.
             Err(error) if error.kind() == ErrorKind::Kernel => continue,

@@ -19,7 +19,7 @@ use crate::workload::{Sizes, Workload};
 pub struct Model {
     pub(crate) program: Program,
     /// For each step that launches.
-    steps: Vec<Option<Calibrated>>,
+    pub(crate) steps: Vec<Option<Calibrated>>,
     windows: Vec<Option<calibrate::Window>>,
 }
 

@@ -115,7 +115,7 @@ impl<'a> Windows<'a> {
                 )
                 .one_block()
             };
-            if alone.first_wave.is_some() && crate::predict::knob("STRETCH", 1.0) > 0.0 {
+            if alone.first_wave.is_some() {
                 rates.stretch = fit(STRETCH, alone.cycles * work / home.work(), time).unwrap_or(1.0);
             }
         }

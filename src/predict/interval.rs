@@ -8,30 +8,41 @@ use crate::report::{Isa, Report};
 
 const CONFIDENCE: f64 = 0.9;
 
-/// Standard deviations of the logarithm. The first two are the spread of measured errors (docs/accuracy.md), and
-/// the others are assumed.
-const RUNNING_SASS: f64 = 0.21;
-const RUNNING_PTX: f64 = 0.22;
-const FIXED_COSTS: f64 = 0.06;
+/// Standard deviations of the logarithm, below the estimate and above it. They are the spread of the measured errors
+/// (docs/accuracy.md), which lean one way, since a mechanism that the model lacks seldom makes a kernel faster.
+const FIXED_COSTS: [f64; 2] = [0.06, 0.06];
+const RUNNING: [f64; 2] = [0.07, 0.13];
+/// What is added where data steers addresses or branches, or addresses keep to no stride.
+const IRREGULAR: [f64; 2] = [0.05, 0.19];
+const PTX: [f64; 2] = [0.07, 0.1];
+const TYPICAL_DATA: [f64; 2] = [0.1, 0.2];
+/// The others are assumed.
+const SPRINKLED_DATA: [f64; 2] = [0.3, 0.4];
+const ENDLESS_LOOP: [f64; 2] = [2.0, 2.0];
 /// For a device of which nothing was measured.
 const UNMEASURED: f64 = 0.2;
-const GUESSED_DATA: f64 = 0.6;
-const ENDLESS_LOOP: f64 = 2.0;
 
-/// What a step's own sample leaves in doubt, as a variance.
+/// What is in doubt about the time that a launch runs for, as variances.
 #[derive(Clone, Copy, Default)]
-pub struct Doubt(f64);
+pub struct Doubt([f64; 2]);
 
 impl Doubt {
-    pub fn of(profile: &Profile, regime: f64) -> Doubt {
+    /// `regime` is how much the logarithm of the time changes with a little more or less room in L2.
+    pub fn of(profile: &Profile, isa: Isa, regime: f64) -> Doubt {
         let guessed =
-            profile.guessed.map_or(0.0, |guess| if guess.0 == Knowledge::Typical { 0.1 } else { GUESSED_DATA });
-        Doubt(
-            regime.powi(2)
-                + profile.sampling_error.powi(2)
-                + guessed.powi(2)
-                + profile.endless.map_or(0.0, |_| ENDLESS_LOOP).powi(2),
-        )
+            profile.guessed.map(|guess| if guess.0 == Knowledge::Typical { TYPICAL_DATA } else { SPRINKLED_DATA });
+        let is_irregular = profile.reads_data || profile.streams.iter().any(|stream| stream.regular.is_none());
+        let causes = [
+            Some(RUNNING),
+            is_irregular.then_some(IRREGULAR),
+            (isa == Isa::Ptx).then_some(PTX),
+            Some([profile.sampling_error; 2]),
+            Some([regime / 2.0; 2]),
+            guessed,
+            profile.endless.map(|_| ENDLESS_LOOP),
+            profile.reads_clock.then_some(SPRINKLED_DATA),
+        ];
+        Doubt([0, 1].map(|side| causes.iter().flatten().map(|deviations| deviations[side].powi(2)).sum()))
     }
 }
 
@@ -39,15 +50,14 @@ impl Doubt {
 pub fn bound(report: &mut Report, doubts: &[Doubt], device: &Device) {
     let unmeasured = if device.has(Origin::Measured) { 0.0 } else { UNMEASURED.powi(2) };
     let reach = Normal::standard().inverse_cdf(0.5 + CONFIDENCE / 2.0);
-    let running = if report.isa == Isa::Sass { RUNNING_SASS } else { RUNNING_PTX };
-    let mut ends = [0.0; 2];
-    for (step, doubt) in report.steps.iter().zip(doubts) {
-        let time = step.time_s.unwrap_or(0.0);
-        let fixed = if step.kernel.is_some() { time.min(device.values.launch_us * 1e-6) } else { time };
-        for (part, variance) in [(fixed, FIXED_COSTS.powi(2)), (time - fixed, running.powi(2) + doubt.0)] {
-            let factor = (reach * (variance + unmeasured).sqrt()).exp();
-            ends = [ends[0] + part * step.repeat as f64 / factor, ends[1] + part * step.repeat as f64 * factor];
-        }
-    }
-    [report.low_s, report.high_s] = ends.map(Some);
+    let end = |(side, sign): (usize, f64)| {
+        let factor = |variance: f64| (sign * reach * (variance + unmeasured).sqrt()).exp();
+        let of_step = |(step, doubt): (&crate::report::StepReport, &Doubt)| {
+            let time = step.time_s.unwrap_or(0.0);
+            let fixed = if step.kernel.is_some() { time.min(device.values.launch_us * 1e-6) } else { time };
+            step.repeat as f64 * (fixed * factor(FIXED_COSTS[side].powi(2)) + (time - fixed) * factor(doubt.0[side]))
+        };
+        Some(report.steps.iter().zip(doubts).map(of_step).sum())
+    };
+    [report.low_s, report.high_s] = [(0, -1.0), (1, 1.0)].map(end);
 }

@@ -3,6 +3,7 @@
 //! Nothing here runs the engine, and the work is bounded whatever the size.
 
 mod caches;
+mod causes;
 mod interval;
 mod network;
 mod rates;
@@ -11,6 +12,7 @@ mod visits;
 
 use std::sync::OnceLock;
 
+pub use causes::{Causes, causes};
 pub use network::{Launch, Memory, Network};
 pub use rates::{MemoryRates, Rates, RegionRates};
 pub use round::Round;
@@ -20,10 +22,6 @@ use crate::error::Result;
 use crate::plan::{Plan, Program};
 use crate::report::{Cache, Report};
 use crate::workload::Sizes;
-
-pub fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name).map_or(default, |value| value.parse().unwrap())
-}
 
 /// What calibration found for a step that launches.
 pub struct Calibrated {

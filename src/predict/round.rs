@@ -140,7 +140,8 @@ impl<'a> Round<'a> {
                 self.network(index, &traffic[index]).map_or(cycles, |network| network.cycles())
             };
             let regimes = regimes.as_ref().map(|regimes| regimes.each_ref().map(cycles_with));
-            doubts[index] = Doubt::of(profile, regimes.map_or(0.0, |[less, more]| (less / more).ln().abs() / 2.0));
+            doubts[index] =
+                Doubt::of(profile, program.isa, regimes.map_or(0.0, |[less, more]| (less / more).ln().abs() / 2.0));
             report.warnings.extend(profile.warnings(&program.module.kernels[kickoff.kernel], &self.plan.regions));
         }
         report.total();

@@ -6,11 +6,11 @@
 use super::cloud::{distinct, keeping};
 use super::sweeps::{Group, ONE_BLOCK};
 use super::trace::{Ages, Use};
-use super::{LINE, Locality, SECTOR, fits};
+use super::{ACTIVE, LINE, Locality, SECTOR, fits};
 use crate::engine::Kind;
 
 /// Warps do not keep step, so misses set in as gradually as those of a cache with this many ways.
-const WAYS: f64 = 8.0;
+const WAYS: f64 = 12.0;
 /// Stores wait for the crossbar in a buffer of this many lines. Where a block's warps store to the same sectors at
 /// once, this share of the later ones still finds the earlier one there. Both are from an H200.
 const MERGED_LINES: usize = 16;
@@ -24,6 +24,9 @@ pub struct Passing {
     /// The requests that wait for L2, if only because another warp missed, and the lines that they wait for.
     pub waits: f64,
     pub awaited: f64,
+    /// The requests that would wait if all warps were like the one that waits most at this site, and like the one that
+    /// waits most in all. Where a block's edge lies always on the same warps, the block is as slow as they are.
+    pub worst: [f64; 2],
 }
 
 /// For each stream, the share of its cold sectors that is truly cold. Reuse across the skipped turns of loops does
@@ -100,7 +103,7 @@ pub fn passing(locality: &Locality, capacity: f64) -> Vec<Passing> {
     let mut lose = |age: f32| {
         let (step, known) = (Ages::step(age), &mut lost[Ages::step(age)]);
         if known.is_nan() {
-            *known = 1.0 - fits(holds(Ages::time(step)), capacity, WAYS);
+            *known = 1.0 - fits(ACTIVE * holds(Ages::time(step)), capacity, WAYS);
         }
         *known
     };
@@ -122,7 +125,7 @@ pub fn passing(locality: &Locality, capacity: f64) -> Vec<Passing> {
     let of_common = [counts.per_sm, lives.ceil()].map(|users| stays / users + (1.0 - stays));
 
     let (mut passing, mut seen) = (vec![Passing::default(); streams.len()], vec![false; streams.len()]);
-    let (mut start, mut merged) = (0, vec![0.0; streams.len()]);
+    let (mut start, mut merged, mut by_warp) = (0, vec![0.0; streams.len()], vec![[0.0f64; 32]; streams.len()]);
     for access in uses.chunk_by(|a, b| a.access == b.access) {
         let (stream, weight) = (access[0].stream as usize, access[0].weight);
         let (total, cold) = (&mut passing[stream], coldness[stream] + (1.0 - coldness[stream]) * lose(0.5));
@@ -146,15 +149,29 @@ pub fn passing(locality: &Locality, capacity: f64) -> Vec<Passing> {
             (largest, none) = (largest.max(awaited), none * (1.0 - awaited));
         }
         // The lines of a regular access hit or miss together.
-        total.waits += weight * if streams[stream].regular.is_some() { largest } else { 1.0 - none };
+        let waits = weight * if streams[stream].regular.is_some() { largest } else { 1.0 - none };
+        total.waits += waits;
+        by_warp[stream][usize::from(access[0].warp)] += if streams[stream].regular.is_some() { waits } else { 0.0 };
         (seen[stream], start) = (true, start + access.len());
+    }
+    let warps = profile.samples[0].walks.len() as f64;
+    let in_all = |warp: &usize| by_warp.iter().map(|waits| waits[*warp]).sum::<f64>();
+    let worst = (0..32).max_by(|a, b| in_all(a).total_cmp(&in_all(b))).unwrap_or(0);
+    for ((total, waits), stream) in passing.iter_mut().zip(&by_warp).zip(streams) {
+        let own = [waits.iter().copied().fold(0.0, f64::max), waits[worst]];
+        total.worst = if stream.regular.is_some() { own.map(|waits| warps * waits) } else { [total.waits; 2] };
     }
     for (((total, stream), seen), merged) in passing.iter_mut().zip(streams).zip(seen).zip(merged) {
         let (parcel, waits) = (stream.load.parcel, stream.load.requests);
         if !seen || !stream.op.cached || Kind::of(&stream.op) != Kind::Read {
             let sent = if Kind::of(&stream.op) == Kind::Write { 1.0 - MERGING * merged / parcel.sectors } else { 1.0 };
-            *total =
-                Passing { sectors: sent * parcel.sectors, lines: sent * parcel.lines, waits, awaited: parcel.lines };
+            *total = Passing {
+                sectors: sent * parcel.sectors,
+                lines: sent * parcel.lines,
+                waits,
+                awaited: parcel.lines,
+                worst: [waits; 2],
+            };
         }
     }
     passing

@@ -8,9 +8,12 @@ use super::l1::Passing;
 use super::patterns::Stream;
 use super::sweeps::{Group, Nest, SURE, Scope};
 use super::trace::Ages;
-use super::{Flow, LINE, Locality, SECTOR, fits, l2_room};
+use super::{ACTIVE, Flow, LINE, Locality, SECTOR, fits, l2_room};
 use crate::device::Values;
 use crate::engine::Kind;
+
+/// Blocks that start one after another, and so run in step.
+const NEIGHBOURS: f64 = 32.0;
 
 /// The regular streams of one buffer.
 struct Swept<'a> {
@@ -145,7 +148,7 @@ pub fn flows(locality: &Locality, passing: &[Passing], device: &Values, drift: f
             continue;
         };
         if lost[step].is_nan() {
-            lost[step] = 1.0 - fits(holds(Ages::time(step)), capacity, ways);
+            lost[step] = 1.0 - fits(ACTIVE * holds(Ages::time(step)), capacity, device.l2_ways as f64);
         }
         let (own, kind) = (&mut draws[usize::from(cloud)][usize::from(part)], Kind::of(&stream.op));
         let anew = |new: u8| used.weight * lost[step] * f64::from(used.sectors - new);
@@ -232,11 +235,12 @@ impl Cache<'_> {
         // A sector that leaves L2 only partly written must be read first.
         let has_parts = own.fetching.sectors == 0.0 && regular().any(|entry| entry.0.load.parcel.partial_sectors > 0.0);
         let completed = if has_parts { own.writing.covers(counts.grid, 1.0) / dirty } else { 1.0 };
-        let rows = if own.all.sectors > 0.0 {
-            own.all.covers(self.boxes[0].0, row) / row / own.all.covers(self.boxes[0].0, fetch)
-        } else {
-            0.0
+        // Only accesses that come at nearly the same time find a row still open.
+        let together = [counts.grid[0].min(NEIGHBOURS), 1.0, 1.0];
+        let rows = |group: &Group, unit: f64| {
+            group.first_turn(together, row) / row / group.first_turn(together, unit).max(1.0)
         };
+        let rows = [rows(&own.fetching, fetch), rows(&own.writing, SECTOR)];
         let hot = if arriving(Kind::Atomic) > 0.0 { own.writing.covers(self.boxes[0].0, LINE) } else { f64::INFINITY };
         let read = (read - supplied).max(0.0);
         Flow {
@@ -247,7 +251,7 @@ impl Cache<'_> {
             held: own.held[0],
             fetched: (fetched - supplied).clamp(0.0, read),
             dirty,
-            rows: [read * rows, written * rows],
+            rows: [read * rows[0], written * rows[1]],
             hottest: [slice_share(hot / LINE, false, device), (LINE / hot).min(1.0)],
             is_shared: own.fetching.is_shared(counts.grid) && self.boxes.get(1).is_some_and(|second| second.1 < SURE),
             ..Flow::default()

@@ -15,12 +15,22 @@ pub use l1::Passing;
 
 use super::visits::Profile;
 use crate::device::Values;
-use crate::engine::{Kind, LINE_BYTES, SECTOR_BYTES};
+use crate::engine::{LINE_BYTES, SECTOR_BYTES};
 use crate::exec::Region;
 use crate::plan::Kickoff;
+use crate::report;
+use patterns::Stream;
 
 pub const SECTOR: f64 = SECTOR_BYTES as f64;
 pub const LINE: f64 = LINE_BYTES as f64;
+
+/// Neighbouring lines are dealt out to L2's sets in turn, so misses set in as sharply as with this many times its ways,
+/// and reach one half at this many times its capacity. Both are from the profiler's counts for sweeps on an H200.
+const L2_EVENNESS: f64 = 8.0;
+const L2_OVERFILL: f64 = 1.07;
+/// The share of the resident warps that are under way at once. The others have ended, have yet to start, or are young
+/// and so passed over by their scheduler.
+const ACTIVE: f64 = 0.8;
 
 /// The chance that a line survives until its next use, if `bytes` pass through a cache meanwhile.
 fn fits(bytes: f64, capacity: f64, ways: f64) -> f64 {
@@ -31,10 +41,7 @@ fn fits(bytes: f64, capacity: f64, ways: f64) -> f64 {
 
 /// The capacity of L2, and the ways that say how sharply misses set in there.
 fn l2_room(device: &Values) -> (f64, f64) {
-    (
-        device.l2_bytes as f64 * crate::predict::knob("L2C", 1.0),
-        device.l2_ways as f64 * crate::predict::knob("L2W", 1.0),
-    )
+    (device.l2_bytes as f64 * L2_OVERFILL, device.l2_ways as f64 * L2_EVENNESS)
 }
 
 /// A launch's blocks: along each axis, in all, on one SM in all and at once, and on the GPU at once.
@@ -78,8 +85,8 @@ pub struct Flow {
     held: f64,
     fetched: f64,
     dirty: f64,
-    /// What the SMs read of it or write to it, whichever is more.
-    arriving: f64,
+    /// Its lines, counted once for each block that uses them.
+    visited: f64,
 }
 
 impl Flow {
@@ -125,6 +132,27 @@ pub struct Traffic {
     pub flows: Vec<Flow>,
 }
 
+impl Traffic {
+    /// Scales it from the bytes that it comes to, to those that were `seen`.
+    pub fn match_bytes(&mut self, streams: &[Stream], own: &report::Traffic, seen: &report::Traffic) {
+        for (passing, stream) in self.passing.iter_mut().zip(streams) {
+            let of =
+                |bytes: &report::Traffic| if stream.op.writes() { bytes.l2_write_bytes } else { bytes.l2_read_bytes };
+            let ratio = of(seen) as f64 / of(own).max(1) as f64;
+            (passing.sectors, passing.lines) = (passing.sectors * ratio, passing.lines * ratio);
+        }
+        // Where none were expected, they go to the buffers that could have them.
+        let [fetched, dirty] = [0, 1].map(|k| self.flows.iter().map(|flow| [flow.fetched, flow.dirty][k]).sum::<f64>());
+        let share = |part: f64, whole: u64, otherwise: f64| if whole > 0 { part / whole as f64 } else { otherwise };
+        for flow in &mut self.flows {
+            flow.dram_read = seen.dram_read_bytes as f64
+                * share(flow.dram_read, own.dram_read_bytes, flow.fetched / fetched.max(1.0));
+            flow.dram_write = seen.dram_write_bytes as f64
+                * share(flow.dram_write, own.dram_write_bytes, flow.dirty / dirty.max(1.0));
+        }
+    }
+}
+
 impl<'a> Locality<'a> {
     pub fn new(profile: &'a Profile, kickoff: &Kickoff, buffers: &'a [Region]) -> Locality<'a> {
         let (blocks, sms) = (kickoff.launch.blocks() as f64, kickoff.device.sm_count as f64);
@@ -137,24 +165,6 @@ impl<'a> Locality<'a> {
         let uses = trace::uses(profile, kickoff.device.l2_fetch_bytes);
         let (known, bytes) = (profile.guessed.is_none(), |region: usize| buffers[region].bytes);
         let (clouds, places) = cloud::clouds(&profile.streams, &uses, counts.waves(), known, bytes);
-        if crate::predict::knob("DEBUG", 0.0) > 0.0 {
-            for c in &clouds {
-                eprintln!("cloud {:?} orderly {} growth {:.1}", c.region, c.orderly, c.growth);
-                c.parts.iter().filter(|p| p.lines > 0.0).for_each(|p| {
-                    eprintln!(
-                        "  support {:.0} lines {:.1} sectors {:.1} fill {:.2} {}",
-                        p.support, p.lines, p.sectors, p.fill, p.apart
-                    )
-                });
-            }
-            eprintln!(
-                "samples {} probes {} uses {} spent {}",
-                profile.samples.len(),
-                profile.samples.iter().filter(|s| s.is_probe).count(),
-                uses.len(),
-                profile.samples.iter().flat_map(|s| &s.walks).map(|w| w.spent).sum::<u64>()
-            );
-        }
         Locality { profile, buffers, counts, regions, uses, clouds, places }
     }
 
@@ -169,12 +179,10 @@ impl<'a> Locality<'a> {
     /// The traffic before [`residency::settle`]. `drift`, from 0 to 1, says how far the blocks of an SM fall out of step.
     pub fn traffic(&self, passing: Vec<Passing>, device: &Values, drift: f64) -> Traffic {
         let (mut flows, likely) = l2::flows(self, &passing, device, drift);
-        for flow in &mut flows {
-            let own = self.profile.streams.iter().zip(&passing).filter(|(stream, _)| stream.region == flow.region);
-            let of = |reads: bool| {
-                own.clone().filter(move |(s, _)| (Kind::of(&s.op) == Kind::Read) == reads).map(|e| e.1.sectors)
-            };
-            flow.arriving = self.counts.blocks * SECTOR * of(true).sum::<f64>().max(of(false).sum());
+        for used in self.uses.iter().filter(|used| used.age.is_infinite()) {
+            let region = self.profile.streams[used.stream as usize].region;
+            flows[self.regions.partition_point(|&other| other < region)].visited +=
+                self.counts.blocks * LINE * used.weight;
         }
         Traffic { passing, likely, flows }
     }

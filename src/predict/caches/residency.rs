@@ -12,6 +12,9 @@ use crate::workload::Direction;
 /// it writes them.
 type Held = BTreeMap<Option<usize>, (f64, f64, bool)>;
 
+/// What the copies in the other partition add to the dirty lines of a sweep, by the profiler's counts on an H200.
+const DIRTY_COPIES: f64 = 0.25;
+
 /// Takes off each launch's DRAM traffic what it finds in L2, and what it can leave there.
 pub fn settle(plan: &Plan, flows: &mut [&mut [Flow]], cache: Cache, device: &Values) {
     let (capacity, ways) = l2_room(device);
@@ -29,7 +32,10 @@ pub fn settle(plan: &Plan, flows: &mut [&mut [Flow]], cache: Cache, device: &Val
     };
     let held: Vec<Held> = plan.steps.iter().zip(&*flows).map(held_by).collect();
     let dirty = most_by_region(flows.iter().flat_map(|flows| flows.iter()), |flow| flow.dirty);
-    let (dirty_room, count) = (device.l2_bytes as f64 * device.l2_dirty_share, held.len());
+    let (dirty_room, count) = (
+        device.l2_bytes as f64 * device.l2_dirty_share / (1.0 + DIRTY_COPIES * (device.l2_partitions - 1) as f64),
+        held.len(),
+    );
 
     for (index, flows) in flows.iter_mut().enumerate() {
         // What passes through L2 between a step `back` steps ago and the same point of this one.
@@ -90,5 +96,5 @@ fn most_by_region<'a>(flows: impl Iterator<Item = &'a Flow>, figure: impl Fn(&Fl
 
 /// A line gets a copy in the other partition as soon as one SM there uses it.
 fn copies(flow: &Flow, device: &Values) -> f64 {
-    if device.l2_partitions == 1 { 1.0 } else { 2.0 - 0.5f64.powf((flow.arriving / flow.held).max(1.0)) }
+    if device.l2_partitions == 1 { 1.0 } else { 2.0 - 0.5f64.powf((flow.visited / flow.held).max(1.0)) }
 }

@@ -63,6 +63,14 @@ impl<'a> Group<'a> {
         self.covers_within(&[], 0, false, scope, granule)
     }
 
+    /// The same in the first turn of all loops.
+    pub fn first_turn(&self, scope: Scope, granule: f64) -> f64 {
+        let swept = |(_, pattern, runs): &(_, &Regular, Vec<Run>)| {
+            footprint::sweep(runs.clone(), pattern.grid_strides.into_iter().zip(scope).collect(), granule)
+        };
+        footprint::covered(&footprint::merged(self.members.iter().flat_map(swept).collect()))
+    }
+
     /// Whether some stream has the same addresses in all blocks along an axis that the grid has.
     pub fn is_shared(&self, grid: Scope) -> bool {
         self.members.iter().any(|entry| (0..3).any(|axis| entry.1.grid_strides[axis] == 0.0 && grid[axis] > 1.0))

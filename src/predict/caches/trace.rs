@@ -25,6 +25,7 @@ pub struct Use {
     pub first: u32,
     pub line: u32,
     pub block: u8,
+    pub warp: u8,
     /// The turn of the innermost loop.
     pub turn: u8,
     /// How often the mean block has such a use.
@@ -76,11 +77,12 @@ pub fn uses(profile: &Profile, fetch_bytes: u64) -> Vec<Use> {
 
 fn follow(sample: &Sample, block: u8, streams: &[Stream], fetch_bytes: u64, uses: &mut Vec<Use>, requests: &mut [f64]) {
     let life = sample.walks.iter().map(|walk| walk.clock).fold(1.0, f64::max);
-    let mut touches: Vec<&Touch> = sample.walks.iter().flat_map(|walk| &walk.touches).collect();
-    touches.sort_by(|a, b| a.clock.total_cmp(&b.clock));
+    let mut touches: Vec<_> =
+        sample.walks.iter().flat_map(|walk| walk.touches.iter().map(|touch| (touch, walk.warp as u8))).collect();
+    touches.sort_by(|a, b| a.0.clock.total_cmp(&b.0.clock));
     let (mut lines, mut leaders) = (FxHashMap::<(Option<usize>, u32), Held>::default(), Vec::new());
-    lines.reserve(touches.iter().map(|touch| touch.load.parcel.lines as usize).sum());
-    for touch in touches {
+    lines.reserve(touches.iter().map(|(touch, _)| touch.load.parcel.lines as usize).sum());
+    for (touch, warp) in touches {
         let Ok(index) = streams.binary_search_by_key(&(touch.pc, touch.region), |s| (s.pc, s.region)) else { continue };
         let (stream, time, access) = (&streams[index], (touch.clock / life) as f32, uses.len() as u32);
         let (kind, depth) = (Kind::of(&stream.op), stream.loops.len().clamp(1, touch.turns.len()));
@@ -122,6 +124,7 @@ fn follow(sample: &Sample, block: u8, streams: &[Stream], fetch_bytes: u64, uses
                 first,
                 line,
                 block,
+                warp,
                 turn,
                 weight,
                 age,

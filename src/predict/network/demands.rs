@@ -106,7 +106,7 @@ impl Demands {
     }
 
     /// Adds the demands on everything beyond L1.
-    pub fn add_memory(&mut self, launch: &Launch, traffic: &Traffic) {
+    pub fn add_memory(&mut self, launch: &Launch, traffic: &Traffic, in_step: bool) {
         let (device, rates, streams) = (&*launch.kickoff.device, launch.rates.memory_cycles, &launch.profile.streams);
         let (blocks, warps) = (launch.kickoff.launch.blocks() as f64, f64::from(launch.kickoff.launch.warps()));
         let (other_side, mut ports, mut hottest) = (0.5 * (device.l2_partitions - 1) as f64, [0.0; 2], 0.0f64);
@@ -165,7 +165,9 @@ impl Demands {
                 {
                     access.beyond[stop as usize] += demand / visits;
                 }
-                let wait = wait_of(stream, &passing, [from_dram, far], visits, warps, device.dram_row_bytes as f64);
+                let chance = passing.worst[usize::from(!in_step)] / visits;
+                let wait =
+                    wait_of(stream, &passing, [chance.min(1.0), from_dram, far], warps, device.dram_row_bytes as f64);
                 access.wait.iter_mut().for_each(|own| own.0.join(&wait, true));
             }
             hottest = hottest.max(hot[0] * flow.hottest[0]).max(hot[1] * flow.hottest[1]);
@@ -189,12 +191,13 @@ impl Demands {
     }
 }
 
-/// What a visit to a stream's instruction waits for, if those shares of its lines come from DRAM and from afar.
-fn wait_of(stream: &Stream, passing: &Passing, [from_dram, far]: [f64; 2], visits: f64, warps: f64, row: f64) -> Wait {
+/// What a visit to a stream's instruction waits for, if it does with some chance, and those shares of its lines come
+/// from DRAM and from afar.
+fn wait_of(stream: &Stream, passing: &Passing, [chance, from_dram, far]: [f64; 3], warps: f64, row: f64) -> Wait {
     if passing.waits <= 0.0 {
         return Wait::default();
     }
-    let (chance, each) = ((passing.waits / visits).min(1.0), (passing.awaited / passing.waits).max(1.0));
+    let each = (passing.awaited / passing.waits).max(1.0);
     let (lines, load) = (chance * each, stream.load);
     // Neighbouring lines share their fate, and so do all lines of a regular access as far as hitting goes.
     let [pages, rows] = [load.pages, load.rows].map(|count| (each * count / load.parcel.lines).max(1.0));

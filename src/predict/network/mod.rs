@@ -67,7 +67,7 @@ pub enum Memory<'a> {
 }
 
 pub struct Network<'a> {
-    launch: Launch<'a>,
+    pub launch: Launch<'a>,
     pub variability: f64,
     /// How much more of the SM's stations a block takes than its instructions say.
     pub inflation: f64,
@@ -90,15 +90,6 @@ impl<'a> Network<'a> {
         let device = &*kickoff.device;
         let costs: Vec<_> =
             kernel.instructions.iter().map(|instruction| Cost::of(instruction.timing, device)).collect();
-        let mut demands = Demands::in_sm(&launch, &costs);
-        match memory {
-            Memory::Real(traffic) => demands.add_memory(&launch, traffic),
-            Memory::Fixed(delays) => {
-                let waits =
-                    demands.accesses.iter_mut().zip(delays).filter_map(|(access, &d)| Some((access.wait.as_mut()?, d)));
-                waits.for_each(|(wait, delay)| wait.0.fixed = delay);
-            }
-        }
         let barriers = |(block, visits): (&crate::program::Block, &f64)| {
             let instructions = kernel.instructions[block.instructions.clone()].iter();
             visits * instructions.filter(|i| matches!(i.control, Control::Barrier { .. })).count() as f64
@@ -106,6 +97,15 @@ impl<'a> Network<'a> {
         let loads: f64 = profile.streams.iter().filter(|stream| !stream.op.writes()).map(|s| s.load.requests).sum();
         let in_step = flow.blocks.iter().zip(&profile.visits).map(barriers).sum::<f64>() > BARRIERS_PER_LOAD * loads;
 
+        let mut demands = Demands::in_sm(&launch, &costs);
+        match memory {
+            Memory::Real(traffic) => demands.add_memory(&launch, traffic, in_step),
+            Memory::Fixed(delays) => {
+                let waits =
+                    demands.accesses.iter_mut().zip(delays).filter_map(|(access, &d)| Some((access.wait.as_mut()?, d)));
+                waits.for_each(|(wait, delay)| wait.0.fixed = delay);
+            }
+        }
         let batch = device.dram_write_batch_bytes as f64 / SECTOR * rates.memory_cycles.dram_sector;
         let latency = Latency::idle(device, batch + device.cycles(device.dram_turnaround_ns));
         let replay = Replay { launch: &launch, costs: &costs, accesses: &demands.accesses, latency, in_step };
@@ -118,12 +118,12 @@ impl<'a> Network<'a> {
         };
         let courses = representatives(&profile.samples).into_iter().map(course).collect();
 
-        let (mut heavy, mut all) = ([0.0; 2], [0.0; 3]);
+        let (mut heavy, mut all) = ([0.0; 2], [0.0; 2]);
         for sample in &profile.samples {
             let (most, weight) = (sample.slowest().work, sample.share * sample.scale);
             for work in sample.walks.iter().map(|walk| walk.work) {
                 // Heavy blocks stay longer, and so are more of those that an SM holds.
-                all = [all[0] + weight * most, all[1] + weight * work, 0.0];
+                all = [all[0] + weight * most, all[1] + weight * work];
                 heavy = if work >= HEAVY * most { [heavy[0] + weight * most, heavy[1] + weight * work] } else { heavy };
             }
         }

@@ -30,6 +30,11 @@ pub struct Latency {
 }
 
 impl Latency {
+    /// A load from DRAM in the other partition.
+    pub fn to_dram(self) -> f64 {
+        self.l2 + self.far + self.dram
+    }
+
     /// A batch of writes takes `batch` cycles, and none is under way.
     pub fn idle(device: &Values, batch: f64) -> Latency {
         Latency {

@@ -125,18 +125,21 @@ impl Network<'_> {
                     let queues = |(share, course): &(f64, &Course)| {
                         share * stage.waits(course).map(|waited| waited.times * waited.wait.queues(level)).sum::<f64>()
                     };
-                    let waiting = stage.courses.iter().map(queues).sum::<f64>()
-                        * device.cycles(ns * crate::predict::knob(if level == 0 { "L2Q" } else { "DQ" }, 1.0));
+                    let waiting = stage.courses.iter().map(queues).sum::<f64>() * device.cycles(ns);
                     station(cycles, population, waiting / (cycles * share / heavy).max(1.0))
                 }
             }
         };
+        // The dispatcher comes round to each SM in turn. Blocks end at irregular times as far as they wait for memory.
+        let irregular = (3.0 * stage.courses.iter().map(|(share, course)| share * course.waiting).sum::<f64>()
+            / stage.alone)
+            .min(1.0);
         let dispatching = if crowd.renewed { self.demands.of(Level::Dispatch) * crowd.active } else { 0.0 };
         let stations: Vec<_> = Stop::ALL
             .into_iter()
             .filter(|&stop| stage.demands[stop as usize] > 0.0)
             .map(at)
-            .chain([station(dispatching, on_gpu, crate::predict::knob("DISP", 0.0))])
+            .chain([station(dispatching, population, 0.5 * irregular * population / crowd.resident)])
             .collect();
         // The time alone already holds the customer's own service.
         let served = |class: usize| stations.iter().map(|station| station.demands[class]).sum::<f64>();

@@ -52,13 +52,13 @@ impl Network<'_> {
         };
         let dispatching = (crowd.active - 1.0) * self.demands.of(Level::Dispatch);
         let backlogs = Stop::ALL.map(backlog).into_iter().chain([dispatching]);
-        let power = crate::predict::knob("POWER", 3.0);
+
         let longest = backlogs.clone().fold(0.0, f64::max);
-        // Stations with nearly the same backlog hold each other up, though for no longer than one block takes.
-        let joint = backlogs.map(|cycles| cycles.powf(power)).sum::<f64>().powf(1.0 / power);
-        staged.max(life.cycle).max(
-            life.unhindered + joint.min(longest + 0.5 * life.unhindered.min(crate::predict::knob("JOINT", 1000.0))),
-        )
+        // Stations with nearly the same backlog hold each other up, though only while they fill and drain.
+        let joint = backlogs.map(|cycles| cycles * cycles).sum::<f64>().sqrt();
+        staged
+            .max(life.cycle)
+            .max(life.unhindered + joint.min(longest + life.unhindered.min(self.latency.to_dram()) / 2.0))
     }
 
     /// How much later than the mean SM the one ends that happens to get the heaviest blocks, and when the last of
@@ -106,7 +106,7 @@ impl Network<'_> {
             let rest = blocks - full * crowd.active;
             let last = Crowd { resident: (rest / sms).ceil(), active: rest, renewed: true };
             // The first blocks of a crowded wave end early, and those of the last wave start in their places.
-            let early = (life.cycle - life.unhindered).max(0.0) * crate::predict::knob("EARLY", 0.5);
+            let early = (life.cycle - life.unhindered).max(0.0) / 2.0;
             let by_sm = self.life(&whole, last).cycle - early;
             let later = (full - 1.0) * life.cycle
                 + by_sm.max(self.busiest(&whole, last, life.cycle / self.busiest(&whole, crowd, 1.0)));

@@ -21,7 +21,7 @@ pub use walk::Knowledge;
 use super::caches::patterns::Stream;
 use crate::engine::CONSTANT_LINE_BYTES;
 use crate::exec::Region;
-use crate::program::{Kernel, Space, Unit, plain_name};
+use crate::program::{Code, Kernel, Space, Special, Unit, plain_name};
 
 /// The mean block of a launch, and the samples that it is the mean of.
 #[derive(Default)]
@@ -41,6 +41,9 @@ pub struct Profile {
     pub sampling_error: f64,
     pub guessed: Option<(Knowledge, usize)>,
     pub endless: Option<u32>,
+    /// Values from global memory, or the clock, steer its addresses or branches.
+    pub reads_data: bool,
+    pub reads_clock: bool,
     /// What the launch was taken to find in memory.
     pub overlays: round::Overlays,
 }
@@ -76,7 +79,10 @@ impl Profile {
         let trips =
             trips.into_iter().map(|(turns, entries)| if entries > 0.0 { turns / entries } else { 0.0 }).collect();
         let near = outline.origin.iter().copied().zip(near).filter(|entry| entry.1.requests > 0.0).collect();
-        Profile { samples, visits, streams, near, uniform_lines, trips, ..Profile::default() }
+        let mut ops = outline.kernel.instructions.iter().flat_map(|instruction| &instruction.ops);
+        let reads_clock = ops.any(|op| matches!(op.code, Code::Special(Special::Clock { .. } | Special::Timer { .. })));
+        let reads_data = outline.reads_data;
+        Profile { samples, visits, streams, near, uniform_lines, trips, reads_data, reads_clock, ..Profile::default() }
     }
 
     pub fn warnings(&self, kernel: &Kernel, regions: &[Region]) -> Vec<String> {
@@ -91,6 +97,11 @@ impl Profile {
                 kernel.locate(pc)
             )
         });
-        guessed.into_iter().chain(endless).collect()
+        let clock = self.reads_clock.then(|| {
+            format!(
+                "kernel `{name}`: the clock steers addresses or branches, and its pace is guessed; `simulate` knows it"
+            )
+        });
+        guessed.into_iter().chain(endless).chain(clock).collect()
     }
 }

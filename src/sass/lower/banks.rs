@@ -8,7 +8,7 @@ const PORTS: u32 = 1;
 /// Cycles over which an instruction's reads may be spread.
 const WINDOW: u32 = 3;
 /// A load's first word is written in the slot that the load left free. Each further one takes a bank's write port,
-/// which the arithmetic of that cycle wants half the time.
+/// which the arithmetic of that cycle wants half the time. So does the result of a special function.
 const SLOTS_PER_WORD: f32 = 0.5;
 
 /// The state along straight code.
@@ -55,6 +55,7 @@ impl Banks {
         let loads = timing.unit == Unit::Lsu && line.opcode.starts_with("LD") && !line.opcode.starts_with("LDGSTS");
         let words = [("64", 2.0), ("128", 4.0)].into_iter().find(|size| line.opcode.split('.').any(|w| w == size.0));
         self.written += words.filter(|_| loads).map_or(0.0, |size| (size.1 - 1.0) * SLOTS_PER_WORD);
+        self.written += if timing.unit == Unit::Sfu { SLOTS_PER_WORD } else { 0.0 };
         let taken = self.written as u8;
         self.written = self.written.fract();
         Timing { issues: timing.issues + lost as u8 + taken, stall: timing.stall.max(1 + waited as u16), ..timing }
