@@ -107,14 +107,17 @@ fn reasons(ranking: &Ranking, winner: &Candidate) -> Option<String> {
     Some(lines.join("\n"))
 }
 
-fn table(ranking: &Ranking, winner: &Candidate, rows: usize) -> String {
+/// With a number of `rows`, one stands for all candidates with its code.
+fn table(ranking: &Ranking, winner: &Candidate, rows: Option<usize>) -> String {
     let names: Vec<_> = ranking.parameters.iter().filter(|own| own.values.len() > 1).map(|own| &own.name).collect();
     let objective = (!by_time(ranking)).then_some("score");
     let rest = objective.into_iter().chain(["time", "behind", "warps", "registers", "bottleneck", ""]);
     let header = ["rank"].into_iter().chain(names.iter().map(|name| name.as_str())).chain(rest).map(str::to_owned);
     let is_confirmed = |candidate: &Candidate| matches!(candidate.basis, Basis::Engine | Basis::Gpu);
     let row = |(index, candidate): (usize, &Candidate)| {
+        let twins = rows.map_or(0, |_| ranking.candidates.iter().filter(|own| own.same_as == Some(index)).count());
         let notes = [
+            (twins > 0).then(|| format!("{twins} more with this code")),
             candidate.same_as.map(|first| format!("same code as {}", first + 1)),
             (candidate.too_close && candidate.same_as != Some(0)).then(|| "too close".into()),
             is_confirmed(candidate).then(|| format!("confirmed, {} predicted", seconds(candidate.predicted_s))),
@@ -131,11 +134,12 @@ fn table(ranking: &Ranking, winner: &Candidate, rows: usize) -> String {
         cells
     };
     let (ranked, close) = (ranking.candidates.len(), ranking.candidates.iter().filter(|own| own.too_close).count());
+    let listed = ranking.candidates.iter().enumerate().filter(|entry| rows.is_none() || entry.1.same_as.is_none());
     let searched =
         format!(", from a search that tried {} of {} combinations", ranking.evaluations, count(ranking.combinations));
     format!(
         "{}\n{ranked} ranked{}; {close} too close to the winner to tell apart.",
-        columns(header.collect(), ranking.candidates.iter().enumerate().take(rows).map(row), 2),
+        columns(header.collect(), listed.take(rows.unwrap_or(usize::MAX)).map(row), 2),
         if ranking.complete { "" } else { &searched },
     )
 }
@@ -198,7 +202,7 @@ pub fn text(ranking: &Ranking, top: Option<usize>) -> String {
     let parts = [
         Some(headline(ranking, winner)),
         reasons(ranking, winner),
-        Some(table(ranking, winner, top.map_or(usize::MAX, |top| top.max(ROWS)))),
+        Some(table(ranking, winner, top.map(|top| top.max(ROWS)))),
         (!ranking.influence.is_empty()).then(|| influence(ranking)),
         (!ranking.rejected.is_empty()).then(|| rejections(ranking, top.map_or(usize::MAX, |_| EXAMPLES))),
         Some(format!("GPU time of one round with launch overhead, {caches} caches, from {}.", isa(ranking.isa))),

@@ -85,7 +85,11 @@ fn the_winner_is_what_predict_finds_fastest_and_equal_code_is_compiled_once() {
     let last = &list(&ranking, "influence")[2];
     assert_eq!(last["name"], "FAULT");
     assert!(number(&last["share"]) < 1e-9 && number(&ranking["influence"][0]["share"]) > 0.3);
-    assert_holds(&project.text(TUNE), &["best: STRIDE=1, BLOCK=256", "as fast as the default", "same code as 1"]);
+    assert_holds(
+        &project.text(TUNE),
+        &["best: STRIDE=1, BLOCK=256", "as fast as the default", "1 more with this code"],
+    );
+    assert_holds(&project.text(&format!("{TUNE} --all")), &["same code as 1"]);
     assert_eq!(list(&project.json(&format!("{TUNE} -D STRIDE=8")), "candidates").len(), 4);
 }
 
