@@ -69,7 +69,7 @@ pub enum Level {
     Crossbar,
     /// The slices of L2.
     L2,
-    /// The slice that serves the most atomic operations.
+    /// The slice that serves the most atomic operations, or far more stores than the others.
     Atomics,
     /// The channels of device memory.
     Dram,

@@ -30,8 +30,8 @@ enum Span {
     Whole,
     /// Two values of `n`. The difference leaves out the start and the end.
     Loop(i64, i64),
-    /// The same for a size of choice, with nothing in a small L2.
-    Dram(&'static str, i64, i64),
+    /// The same with nothing in a small L2.
+    Dram(i64, i64),
 }
 
 pub struct Fit {
@@ -42,14 +42,12 @@ pub struct Fit {
     span: Span,
     /// A value that could hide this one. It is fitted later, and negligible until then.
     without: Option<&'static str>,
-    /// A value that keeps its proportion to this one during the search, and is fitted again after it.
-    with: Option<&'static str>,
 }
 
 type Selection = &'static [(&'static str, &'static str)];
 
 const fn fit(key: &'static str, range: (f64, f64), span: Span, rows: Selection) -> Fit {
-    Fit { key, range, rows, span, without: None, with: None }
+    Fit { key, range, rows, span, without: None }
 }
 
 use Span::{Dram, Loop, Whole};
@@ -57,12 +55,9 @@ use Span::{Dram, Loop, Whole};
 const DRAM_LATENCY: Fit = fit(
     "dram_latency_ns",
     (10.0, 600.0),
-    Dram("n", 16, 272),
+    Dram(16, 272),
     &[("dram_latency", "run=32 lanes=32"), ("loaded_latency", "WIDTH=4 warps=1 l2s=32")],
 );
-
-const DRAM_TURNAROUND: Fit =
-    fit("dram_turnaround_ns", (0.0, 600.0), Dram("l2s", 4, 12), &[("dram_stream", "OP=COPY|UPDATE resident=0")]);
 
 /// In the order in which they depend on each other.
 #[rustfmt::skip]
@@ -80,13 +75,8 @@ pub const FITS: &[Fit] = &[
     fit("l2_atomic_cycles", (0.2, 8.0), Loop(1, 2), &[("hot_line", "OP=RED spread=1 lanes=1|32")]),
     // Stalls add little to the latency of one request, so a second fit of it settles both.
     DRAM_LATENCY,
-    fit("dram_stall_ns", (0.0, 1000.0), Dram("n", 16, 528), &[("dram_latency", "run=1 lanes=8|16|32")]),
+    fit("dram_stall_ns", (0.0, 1000.0), Dram(16, 528), &[("dram_latency", "run=1 lanes=8|16|32")]),
     DRAM_LATENCY,
-    // Longer batches of writes hold reads up for longer. The rate of a copy tells only their share of turnarounds.
-    DRAM_TURNAROUND,
-    Fit { with: Some("dram_turnaround_ns"),
-        ..fit("dram_write_batch_bytes", (1024.0, 49152.0), Dram("n", 24, 88), &[("dram_mixed", "OP=COPY warps=16|32")]) },
-    DRAM_TURNAROUND,
     fit("block_turnover_ns", (0.0, 1500.0), Loop(2, 6), &[("turnover", "alone=1 spin=0 threads=32")]),
     fit("warp_start_cycles", (0.0, 16.0), Loop(2, 6), &[("turnover", "alone=1 spin=0 threads=512|1024")]),
     fit("constant_miss_ns", (0.0, 3000.0), Whole, &[("floor", "sms=1 stores=1 loads=0|1|2")]),
@@ -155,17 +145,6 @@ impl Fit {
         }))
     }
 
-    /// Sets the value, and the one that goes with it.
-    fn apply(&self, value: f64, start: &Values, device: &mut Values) -> Result<()> {
-        if let Some(key) = self.with {
-            let of = |key| start.get(key).map_or(0.0, |value| value.as_f64());
-            let in_proportion = of(key) * value / of(self.key);
-            // Where that is out of its range, it stays as near as it got.
-            _ = device.set(key, Value::Float(in_proportion));
-        }
-        device.set(self.key, Value::Float(self.allowed(value, start)))
-    }
-
     fn allowed(&self, value: f64, device: &Values) -> f64 {
         if matches!(device.get(self.key), Some(Value::Int(_))) { value.round() } else { value }
     }
@@ -178,10 +157,9 @@ impl Fit {
         let seconds = match self.span {
             Whole => row.time_us * 1e-6,
             Loop(..) => busy / row.point.number("n"),
-            Dram(size, ..) => {
+            Dram(..) => {
                 values.l2_bytes = (values.l2_bytes / SHRINK).max(values.l2_slices * values.l2_ways * 128);
-                let shrunk = if size == "l2s" { values.l2_bytes as f64 / device.values.l2_bytes as f64 } else { 1.0 };
-                busy / row.point.number(size) * shrunk
+                busy / row.point.number("n")
             }
         };
         Ok(Case { row, program, seconds })
@@ -194,12 +172,12 @@ impl Case<'_> {
             let simulation = Simulation { sizes, cache, ..Simulation::default() };
             Ok(simulate::run(&self.program, &simulation, progress)?.time_s.unwrap_or(0.0))
         };
-        let (size, few, many, cache) = match span {
+        let (few, many, cache) = match span {
             Whole => return time(self.row.point.sizes.clone(), Cache::Warm),
-            Loop(few, many) => ("n", few, many, Cache::Warm),
-            Dram(size, few, many) => (size, few, many, Cache::Cold),
+            Loop(few, many) => (few, many, Cache::Warm),
+            Dram(few, many) => (few, many, Cache::Cold),
         };
-        let at = |count| time(self.row.point.sizes.clone().with(size, count), cache);
+        let at = |count| time(self.row.point.sizes.clone().with("n", count), cache);
         let (short, long): (Result<f64>, Result<f64>) = rayon::join(|| at(few), || at(many));
         Ok((long? - short?) / (many - few) as f64)
     }
@@ -214,7 +192,7 @@ impl Problem<'_> {
         let (fit, start, progress, mut cases) =
             (self.fit, self.start, self.progress.part(0.0, 0.0), self.cases.borrow_mut());
         let one = |case: &mut Case| {
-            fit.apply(value, start, &mut case.program.device.values)?;
+            case.program.device.values.set(fit.key, Value::Float(fit.allowed(value, start)))?;
             Ok((case.on_engine(fit.span, progress)?.max(f64::MIN_POSITIVE) / case.seconds).ln())
         };
         let mismatch =

@@ -134,6 +134,21 @@ pub const READINGS: &[Reading] = &[
     }),
     reading("l2_queue_ns", "loaded_latency", "WIDTH=16 l2s=0.125", queue_ns),
     reading("dram_queue_ns", "loaded_latency", "WIDTH=16 l2s=32", queue_ns),
+    // A read that comes while its channel writes waits for half a batch, and for the turnaround that goes with it.
+    reading("dram_write_batch_bytes", "dram_mixed", "OP=COPY warps=16|32", |r| {
+        let each = |row: &Row| 1e3 * r.table.busy_us(row) / row.point.number("n");
+        let idle = r.other("dram_mixed", "OP=READ warps=8").mean(each);
+        let written = |row: &Row| LINE_BYTES as f64 * row.point.number("warps") * r.device.sm_count as f64 / each(row);
+        let slowed = 1.0 + turnaround_share(r);
+        let pause_ns = r.mean(|row| {
+            let [reading, writing] = [1.0, slowed].map(|times| times * written(row) / sustained(r.device));
+            2.0 * (each(row) - idle - r.device.dram_queue_ns / (1.0 / (reading + writing) - 1.0)) / writing
+        });
+        (pause_ns / slowed * sustained(r.device) / r.device.dram_channels as f64 / 1024.0).round() * 1024.0
+    }),
+    reading("dram_turnaround_ns", "dram_stream", "OP=COPY resident=0", |r| {
+        turnaround_share(r) * (r.device.dram_write_batch_bytes * r.device.dram_channels) as f64 / sustained(r.device)
+    }),
     reading("dram_activate_ns", "dram_run", "OP=LOAD run=2", opening_ns),
     reading("dram_write_activate_ns", "dram_run", "OP=STORE run=2", opening_ns),
     reading("launch_us", "first_launch", "", |r| r.mean(|row| row.time_us)),
@@ -229,6 +244,17 @@ fn queue_ns(rows: &Rows) -> f64 {
     let idle = rows.rows.iter().map(|row| latency(row)).fold(f64::INFINITY, f64::min);
     let loaded = rows.rows.iter().filter(|row| (0.4..0.9).contains(&(rate(row) / highest)));
     mean(&loaded.map(|row| (latency(row) - idle) * (highest / rate(row) - 1.0)).collect::<Vec<_>>())
+}
+
+/// DRAM's bytes in a nanosecond.
+fn sustained(device: &Values) -> f64 {
+    device.dram_gb_per_s * (1.0 - device.dram_refresh_share)
+}
+
+/// What turning the channels around adds to the time of the writes in a copy, of whose bytes they are half.
+fn turnaround_share(rows: &Rows) -> f64 {
+    let time = |wanted| rows.other("dram_stream", wanted).mean(|row| rows.table.busy_us(row));
+    2.0 * (time("OP=COPY resident=0") / time("OP=READ|WRITE resident=0") - 1.0)
 }
 
 /// Each short run opens a row of DRAM.

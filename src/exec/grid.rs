@@ -1,5 +1,6 @@
 //! Runs a whole launch without keeping time.
 
+use super::warp::Warp;
 use super::{Block, Decoded, Machine, State, Until, lanes};
 use crate::error::Result;
 use crate::monitor::Progress;
@@ -66,7 +67,7 @@ pub fn run_grid(code: &Decoded, machine: &mut Machine, mut run: GridRun) -> Resu
         let before = active.len();
         spare.extend(active.extract_if(.., |block| block.is_done()));
         if active.len() < before {
-            active.iter_mut().flat_map(|block| &mut block.warps).for_each(|warp| warp.watchdog.spinning = 0);
+            active.iter_mut().flat_map(|block| &mut block.warps).for_each(Warp::stop_spinning);
         }
     }
     Ok(())

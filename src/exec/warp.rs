@@ -72,6 +72,11 @@ impl Warp {
         self.watchdog.spinning
     }
 
+    /// Something has happened that may let it out.
+    pub fn stop_spinning(&mut self) {
+        self.watchdog.spinning = 0;
+    }
+
     /// Runs until `until` says so, or no lane can go on.
     #[inline(always)]
     pub(super) fn run(

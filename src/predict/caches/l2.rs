@@ -32,7 +32,8 @@ struct Draws {
     /// Of the written ones, those that are neither whole nor fetched, and the lines that they all fall in.
     partial: f64,
     lines: f64,
-    atomics: f64,
+    /// Stores and atomics, whether or not they may miss.
+    updates: f64,
 }
 
 struct Cache<'a> {
@@ -161,7 +162,7 @@ pub fn flows(locality: &Locality, passing: &[Passing], device: &Values, drift: f
         (own.fetched, own.written, own.partial) =
             (own.fetched + fetched, own.written + written, own.partial + partly * written);
         own.lines += if used.age.is_finite() { used.weight * lost[step] } else { used.weight };
-        own.atomics += if kind == Kind::Atomic { used.weight } else { 0.0 };
+        own.updates += if kind != Kind::Read { used.weight } else { 0.0 };
         fetches.push((used.stream, cloud, part, fetched));
     }
     let dirty = |time: f64| {
@@ -187,6 +188,12 @@ pub fn flows(locality: &Locality, passing: &[Passing], device: &Values, drift: f
 }
 
 impl Cache<'_> {
+    /// The lines of a region that the mean block's stores and atomics go to, counted each time.
+    fn updates(&self, region: Option<usize>) -> f64 {
+        let own = self.locality.profile.streams.iter().filter(|stream| stream.region == region && stream.op.writes());
+        own.map(|stream| stream.load.parcel.lines).sum::<f64>().max(f64::MIN_POSITIVE)
+    }
+
     /// What a group misses in the launch, and what it covers.
     fn misses(&self, group: &Group, granule: f64, bytes: f64) -> (f64, f64) {
         let counts = self.locality.counts;
@@ -241,7 +248,9 @@ impl Cache<'_> {
             group.first_turn(together, row) / row / group.first_turn(together, unit).max(1.0)
         };
         let rows = [rows(&own.fetching, fetch), rows(&own.writing, SECTOR)];
-        let hot = if arriving(Kind::Atomic) > 0.0 { own.writing.covers(self.boxes[0].0, LINE) } else { f64::INFINITY };
+        let hot = if own.writing.sectors > 0.0 { own.writing.covers(self.boxes[0].0, LINE) } else { f64::INFINITY };
+        let own_updates: f64 =
+            regular().filter(|entry| entry.0.op.writes()).map(|entry| entry.0.load.parcel.lines).sum();
         let read = (read - supplied).max(0.0);
         Flow {
             region,
@@ -252,7 +261,8 @@ impl Cache<'_> {
             fetched: (fetched - supplied).clamp(0.0, read),
             dirty,
             rows: [read * rows[0], written * rows[1]],
-            hottest: [slice_share(hot / LINE, false, device), (LINE / hot).min(1.0)],
+            hottest: [slice_share(hot / LINE, false, device), (LINE / hot).min(1.0)]
+                .map(|share| share * own_updates / self.updates(region)),
             is_shared: own.fetching.is_shared(counts.grid) && self.boxes.get(1).is_some_and(|second| second.1 < SURE),
             ..Flow::default()
         }
@@ -261,8 +271,8 @@ impl Cache<'_> {
     /// `kept` is how long L2 keeps a line, and a dirty one. Sets the share of each part's draws that is `missing`.
     fn add_cloud(&self, flow: &mut Flow, cloud: &Cloud, draws: &[Draws], kept: [f64; 2], missing: &mut [f64]) {
         let (locality, counts, device) = (self.locality, self.locality.counts, self.device);
-        let (atomics, row) = (draws.iter().map(|draws| draws.atomics).sum::<f64>(), device.dram_row_bytes as f64);
-        let mut hot_lines = 0.0;
+        let (updates, row) = (self.updates(cloud.region), device.dram_row_bytes as f64);
+        let (mut hot_lines, mut hot_share) = (0.0, 0.0);
         for ((part, own), missing) in cloud.parts.iter().zip(draws).zip(missing).filter(|entry| entry.0.1.lines > 0.0) {
             // The bytes that it misses when it starts cold and in the long run, and those that it covers.
             let misses = |sectors: f64, unit: f64, kept: f64| {
@@ -296,16 +306,16 @@ impl Cache<'_> {
                 let per_line = (sectors / own.lines * SECTOR).clamp(SECTOR, LINE);
                 *rows += bytes / if cloud.orderly && per_line > LINE / 2.0 { row } else { per_line };
             }
-            if own.atomics > 0.0 {
-                let (share, lines) = (own.atomics / atomics, locality.range(cloud, part, 1.0));
+            if own.updates > 0.0 {
+                let (share, lines) = (own.updates / updates, locality.range(cloud, part, 1.0));
                 flow.hottest = [
                     flow.hottest[0].max(share * slice_share(lines, part.apart, device)),
                     flow.hottest[1].max(share / lines),
                 ];
-                hot_lines += lines;
+                (hot_lines, hot_share) = (hot_lines + lines, hot_share + share);
             }
         }
-        flow.hottest[0] = flow.hottest[0].max(if atomics > 0.0 { slice_share(hot_lines, false, device) } else { 0.0 });
+        flow.hottest[0] = flow.hottest[0].max(hot_share * slice_share(hot_lines, false, device));
     }
 }
 

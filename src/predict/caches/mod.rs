@@ -70,7 +70,7 @@ pub struct Flow {
     pub dram_write: f64,
     /// The chance that a hit is in the other partition only.
     pub far: f64,
-    /// Of its atomics, the share at the busiest slice, and at the busiest line.
+    /// Of its stores and atomics, the share at the busiest slice, and at the busiest line.
     pub hottest: [f64; 2],
     /// Blocks share it, and gain from that only as long as they keep step.
     pub is_shared: bool,

@@ -11,6 +11,11 @@ use crate::predict::rates::RegionRates;
 use crate::program::{AccessKind, Space, Unit};
 use crate::report::Level;
 
+/// A slice with this many times its share of the stores is a station of its own.
+const HOT: f64 = 3.0;
+/// The further passes through L1 for each line that misses, since lines arrive apart. From an H200's counters.
+const MISS_PASSES: f64 = 0.125;
+
 /// What an instruction's access costs one warp, in cycles.
 #[derive(Clone, Copy, Default)]
 pub struct Access {
@@ -147,7 +152,15 @@ impl Demands {
                 let answering = if answers { parcel.passes(Kind::Read, true, device) } else { 0.0 };
                 let in_l2 = at_home + (far * parcel.passes(kind, false, device) + answering) * rates.l2_pass;
                 self.add(Level::L2, in_l2);
-                if kind == Kind::Atomic {
+                self.add(
+                    Level::L1,
+                    if kind == Kind::Read { MISS_PASSES * parcel.lines * rates.l1_wavefront } else { 0.0 },
+                );
+                let is_hot =
+                    kind == Kind::Atomic || kind == Kind::Write && flow.hottest[0] * device.l2_slices as f64 > HOT;
+                if kind == Kind::Write && is_hot {
+                    hot[0] += load.parcel.passes(kind, true, device) * rates.l2_pass;
+                } else if is_hot {
                     let in_turn = parcel.turns.max(parcel.sectors) / parcel.sectors
                         * parcel.lines
                         * device.l2_float_atomic_cycles;
@@ -160,9 +173,7 @@ impl Demands {
                 let access = &mut self.accesses[stream.site as usize];
                 access.port += returning / visits;
                 let beyond = [(Stop::Port, sent.max(returning)), (Stop::L2, in_l2), (Stop::Dram, bytes + written)];
-                for (stop, demand) in
-                    beyond.into_iter().chain((kind == Kind::Atomic).then_some((Stop::Atomics, at_home)))
-                {
+                for (stop, demand) in beyond.into_iter().chain(is_hot.then_some((Stop::Atomics, at_home))) {
                     access.beyond[stop as usize] += demand / visits;
                 }
                 let chance = passing.worst[usize::from(!in_step)] / visits;

@@ -87,7 +87,8 @@ impl Wait {
         let [l2, far, dram] = [(0, 0), (1, 1), (2, 0)].map(|(level, like)| any(self.chances[level], tries[like]));
         let lines = (self.lines * tries[2] / l2).max(1.0);
         let rows = (self.rows * tries[2] / dram.max(1e-9)).max(1.0);
-        let [refresh, writing] = [latency.refresh, latency.writing].map(|pause| longest(pause, rows));
+        // Writes fill all channels alike, so that those turn around at much the same times.
+        let (refresh, writing) = (longest(latency.refresh, rows), longest(latency.writing, rows.sqrt()));
         // The more requests there are, the likelier two different ones meet the two pauses.
         let hidden = refresh.min(writing) * (1.0 - 1.0 / rows.sqrt());
         l2 * (latency.l2 + latency.spread * (0.5 - 1.0 / (lines + 1.0)))

@@ -105,8 +105,9 @@ impl Network<'_> {
             let full = (blocks / crowd.active).ceil() - 1.0;
             let rest = blocks - full * crowd.active;
             let last = Crowd { resident: (rest / sms).ceil(), active: rest, renewed: true };
-            // The first blocks of a crowded wave end early, and those of the last wave start in their places.
-            let early = (life.cycle - life.unhindered).max(0.0) / 2.0;
+            // The first blocks of a crowded wave end early, unless barriers even their pace out, and those of the
+            // last wave start in their places.
+            let early = if self.in_step { 0.0 } else { (life.cycle - life.unhindered).max(0.0) / 2.0 };
             let by_sm = self.life(&whole, last).cycle - early;
             let later = (full - 1.0) * life.cycle
                 + by_sm.max(self.busiest(&whole, last, life.cycle / self.busiest(&whole, crowd, 1.0)));

@@ -23,8 +23,9 @@ type Values = [i64; 32];
 /// One turn of a loop.
 #[derive(Default)]
 struct Turn {
-    /// Each comparison in the loop's own body: its place, its lanes, and the difference of its operands.
-    comparisons: Vec<(u32, u32, Option<Values>)>,
+    /// Each comparison in the loop's own body: its place, its lanes, the difference of its operands, and whether it
+    /// decides an exit.
+    comparisons: Vec<(u32, u32, Option<Values>, bool)>,
     /// The low and the high word of the carried values at its end.
     carried: Vec<[Row; 2]>,
     /// The instructions that it stands for.
@@ -54,6 +55,8 @@ pub struct Jump {
     pub last: Mark,
     /// Whether every value was extrapolated, so that the state is the true one.
     pub exact: bool,
+    /// Data steers the turns that were skipped.
+    pub by_data: bool,
 }
 
 /// How much a warp may still spend on watching.
@@ -70,38 +73,46 @@ pub struct Frame {
     pub id: usize,
     pub turn: u64,
     lanes: u32,
-    /// The last three turns, and the current one.
+    /// The last three turns, and the current one. They change places in each turn.
     turns: [Turn; WATCHED + 1],
     /// Where each turn began since the lanes last changed or the last jump.
     steady: Vec<Mark>,
     period: usize,
+    /// Data has a say in when it ends.
+    is_open: bool,
     /// Skipped turns for which the turns after the jump stand.
     owed: f64,
 }
 
 /// The step by which the lanes of `mask` move, if it is the same twice.
-fn step([first, second, third]: [&Values; 3], mask: u32, bits: u32) -> Option<Values> {
-    let step =
-        |from: &Values, to: &Values, lane: usize| to[lane].wrapping_sub(from[lane]) << (64 - bits) >> (64 - bits);
-    lanes(mask)
-        .all(|l| step(first, second, l) == step(second, third, l))
-        .then(|| std::array::from_fn(|l| step(second, third, l)))
+fn step([first, second, third]: [&Values; 3], mask: u32) -> Option<Values> {
+    let (mut steps, mut uneven) = ([0; 32], 0);
+    for lane in 0..32 {
+        steps[lane] = third[lane].wrapping_sub(second[lane]);
+        uneven |= (steps[lane] ^ second[lane].wrapping_sub(first[lane])) & -i64::from(mask >> lane & 1);
+    }
+    (uneven == 0).then_some(steps)
 }
 
 impl Frame {
     pub fn new(id: usize, lanes: u32, now: Mark) -> Frame {
-        Frame { id, turn: 0, lanes, turns: Default::default(), steady: vec![now], period: 1, owed: 0.0 }
+        Frame { id, turn: 0, lanes, turns: Default::default(), steady: vec![now], period: 1, is_open: false, owed: 0.0 }
     }
 
-    /// Notes a comparison. One of floats has no difference that could be followed.
-    pub fn compare(&mut self, pc: u32, mask: u32, difference: Option<Values>) {
-        self.turns[WATCHED].comparisons.push((pc, mask, difference));
+    /// Notes a comparison, which may decide an exit. One of floats has no difference that could be followed.
+    pub fn compare(&mut self, pc: u32, mask: u32, difference: Option<Values>, exits: bool) {
+        self.turns[WATCHED].comparisons.push((pc, mask, difference, exits));
     }
 
     /// Lets the turns since the last jump stand for those that are still owed.
     pub fn settle(&mut self) -> Option<Stretch> {
         let factor = 1.0 + std::mem::take(&mut self.owed) / self.steady.len() as f64;
         (factor > 1.0).then_some(Stretch { from: self.steady[0], factor })
+    }
+
+    /// Lets the steady turns stand for just one.
+    pub fn as_one_turn(&self) -> Stretch {
+        Stretch { from: self.steady[0], factor: 1.0 / self.steady.len() as f64 }
     }
 
     /// Starts the steady turns anew, after the records were stretched.
@@ -145,41 +156,55 @@ impl Frame {
         if watched < WATCHED || incomplete || leeway == Leeway::Plenty {
             return None;
         }
+        // Lanes that data can let out are taken to stay to the end once they have stayed far longer than the others.
+        let stayed = PATIENCE.max(if affordable { 3 * (self.turn as usize - watched) } else { 0 });
+        if self.is_open && watched < stayed {
+            return None;
+        }
         let (horizon, by_data) = self.horizon();
         let mut skipped = horizon.filter(|&turns| turns > 0)?;
-        if affordable && (by_data && watched < PATIENCE || skipped.saturating_mul(now.spent - last.spent) < CHEAP) {
+        if self.is_open && watched < stayed
+            || affordable && (by_data && watched < PATIENCE || skipped.saturating_mul(now.spent - last.spent) < CHEAP)
+        {
             return None;
         }
         let uneven = self.turns[..WATCHED].iter().any(|turn| turn.work != self.turns[0].work);
-        if uneven && affordable {
+        if uneven && affordable && !self.is_open {
             skipped = skipped.min((self.turn.saturating_add(skipped) / STRATA).max(watched as u64));
         }
         let exact = self.advance(rows, carried, skipped) && !by_data;
-        // The first turn finds nothing of its own in the caches, and so stands for no other.
-        let standing = if by_data || uneven { watched - 1 } else { self.period.clamp(2, watched - 1) };
+        // The first turn finds nothing of its own in the caches, and the later ones are more like those to come.
+        let standing = if by_data || uneven { (watched * 2 / 3).max(2) } else { self.period.clamp(2, watched - 1) };
         // Where the work grows or shrinks by a rule, the turns on both sides of the gap share it.
         let later = if uneven && !by_data { skipped as f64 / 2.0 } else { 0.0 };
         let factor = 1.0 + (skipped as f64 - later + std::mem::replace(&mut self.owed, later)) / standing as f64;
         self.turn = self.turn.saturating_add(skipped);
-        Some((Stretch { from: self.steady[watched - standing], factor }, Some(Jump { turns: skipped, last, exact })))
+        Some((
+            Stretch { from: self.steady[watched - standing], factor },
+            Some(Jump { turns: skipped, last, exact, by_data }),
+        ))
     }
 
     /// How many more turns go like the last, if any comparison says, and whether some follow no rule.
-    fn horizon(&self) -> (Option<u64>, bool) {
+    fn horizon(&mut self) -> (Option<u64>, bool) {
         let (mut horizon, mut by_data) = (None::<u64>, false);
-        for &(pc, mask, ref last) in &self.turns[2].comparisons {
+        for &(pc, mask, ref last, exits) in &self.turns[2].comparisons {
             let earlier =
                 |turn: usize| self.turns[turn].comparisons.iter().find(|c| c.0 == pc && c.1 & mask == mask)?.2.as_ref();
-            let followed = || Some((last.as_ref()?, step([earlier(0)?, earlier(1)?, last.as_ref()?], mask, 64)?));
+            let followed = || Some((last.as_ref()?, step([earlier(0)?, earlier(1)?, last.as_ref()?], mask)?));
             let Some((differences, steps)) = followed() else {
-                by_data = true;
+                (by_data, self.is_open) = (true, self.is_open || exits);
                 continue;
             };
-            for lane in
-                lanes(mask & self.lanes).filter(|&l| steps[l] != 0 && differences[l].signum() != steps[l].signum())
-            {
-                let turns = differences[lane].unsigned_abs().saturating_sub(1) / steps[lane].unsigned_abs();
-                horizon = Some(horizon.map_or(turns, |least| least.min(turns)));
+            let mut known = (0, 0);
+            for (difference, step) in lanes(mask & self.lanes).map(|lane| (differences[lane], steps[lane])) {
+                if std::mem::replace(&mut known, (difference, step)) != known
+                    && step != 0
+                    && difference.signum() != step.signum()
+                {
+                    let turns = difference.unsigned_abs().saturating_sub(1) / step.unsigned_abs();
+                    horizon = Some(horizon.map_or(turns, |least| least.min(turns)));
+                }
             }
         }
         (horizon, by_data)
@@ -189,21 +214,28 @@ impl Frame {
     fn advance(&self, rows: &mut [Row], carried: &[(Reg, Option<Reg>)], turns: u64) -> bool {
         let mut exact = true;
         for (index, &(low, high)) in carried.iter().enumerate() {
-            let history: [Values; 3] = [0, 1, 2].map(|turn| {
-                let [low, high] = &self.turns[turn].carried[index];
-                std::array::from_fn(|l| i64::from(low.0[l]) | i64::from(high.0[l]) << 32)
-            });
-            let Some(steps) = step(history.each_ref(), self.lanes, if high.is_some() { 64 } else { 32 }) else {
+            let history = [0, 1, 2].map(|turn| &self.turns[turn].carried[index]);
+            if history[0] == history[2] && history[1] == history[2] {
+                continue;
+            }
+            // A single word is put at the top, so that it wraps as it does in its register.
+            let (mut values, shift) = ([[0; 32]; 3], if high.is_some() { 0 } else { 32 });
+            for (values, [low, high]) in values.iter_mut().zip(history) {
+                (0..32).for_each(|l| values[l] = (i64::from(low.0[l]) | i64::from(high.0[l]) << 32) << shift);
+            }
+            let Some(steps) = step(values.each_ref(), self.lanes) else {
                 exact = false;
                 continue;
             };
-            for lane in lanes(self.lanes) {
-                let value = history[2][lane].wrapping_add(steps[lane].wrapping_mul(turns as i64));
-                // A word that moves this far may be the low one of an address, whose carry is then lost.
-                exact &= high.is_some() || value.abs_diff(history[2][lane]) < 1 << 30;
-                rows[low.index()].0[lane] = value as u32;
-                high.into_iter().for_each(|high| rows[high.index()].0[lane] = (value >> 32) as u32);
-            }
+            // A word that moves this far may be the low one of an address, whose carry is then lost.
+            let farthest =
+                (steps[self.lanes.trailing_zeros() as usize % 32] >> shift).unsigned_abs().saturating_mul(turns);
+            exact &= high.is_some() || farthest < 1 << 30;
+            let word = |from: u32| {
+                Row::from_fn(|l| (values[2][l].wrapping_add(steps[l].wrapping_mul(turns as i64)) >> from) as u32)
+            };
+            rows[low.index()].blend(&word(shift), self.lanes);
+            high.into_iter().for_each(|high| rows[high.index()].blend(&word(32), self.lanes));
         }
         exact
     }

@@ -23,6 +23,8 @@ pub struct Outline {
     pub sources: Vec<Sources>,
     /// From each instruction on, how many can run before a basic block or a comparison in a loop begins.
     pub runs: Vec<u32>,
+    /// For each instruction, whether it has a say in leaving its innermost loop.
+    pub exits: Vec<bool>,
     /// For each basic block, its instructions in the whole kernel.
     pub lengths: Vec<f64>,
     /// For each loop, the registers that it writes, each with its high word if it is the low one of a pair.
@@ -81,9 +83,35 @@ impl Outline {
         let lengths = flow.blocks.iter().map(|block| block.instructions.len() as f64).collect();
         let flow = Flow::of(&kernel.instructions);
         let carried = (0..flow.loops.len()).map(|id| carried(&kernel, &flow, id)).collect();
+        let exits = exits(&kernel, &flow);
         let (sources, runs, kernel) = (sources::of(&kernel, &flow), runs(&kernel, &flow), Arc::new(kernel));
-        Outline { kernel, flow, origin, cooperative, reads_data, with_values, sources, runs, lengths, carried }
+        Outline { kernel, flow, origin, cooperative, reads_data, with_values, sources, runs, exits, lengths, carried }
     }
+}
+
+fn exits(kernel: &Kernel, flow: &Flow) -> Vec<bool> {
+    let mut exits = vec![false; kernel.instructions.len()];
+    for id in 0..flow.loops.len() {
+        let mut wanted = RegSet::new(kernel.rows);
+        for block in flow.blocks.iter().rev().filter(|block| block.within == Some(id)) {
+            let last = &kernel.instructions[block.instructions.end - 1];
+            let is_outside = |&next: &usize| {
+                flow.blocks[next].function == block.function && !flow.loops_around(next).any(|around| around == id)
+            };
+            let leaves = last.control == Control::Exit || block.successors.iter().any(is_outside);
+            wanted.extend(last.guard.filter(|_| leaves).map(|guard| guard.reg));
+            for pc in block.instructions.clone().rev() {
+                for op in kernel.instructions[pc].ops.iter().rev() {
+                    if op.dst.iter().any(|&reg| wanted.contains(reg)) {
+                        exits[pc] = true;
+                        op.dst.iter().for_each(|&reg| wanted.remove(reg));
+                        wanted.extend(op.src.iter().filter(|_| !is_comparison(op)).filter_map(|src| src.reg()));
+                    }
+                }
+            }
+        }
+    }
+    exits
 }
 
 fn runs(kernel: &Kernel, flow: &Flow) -> Vec<u32> {

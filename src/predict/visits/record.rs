@@ -71,6 +71,8 @@ pub struct Walk {
     /// It skipped turns of a loop, and with that left values behind that are not the true ones.
     pub jumped: bool,
     pub inexact: bool,
+    /// It skipped turns that data steers.
+    pub guessed: bool,
 }
 
 impl Walk {

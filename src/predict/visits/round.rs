@@ -112,7 +112,7 @@ impl<'a> Round<'a> {
                 machine: &mut self.machine,
                 device: &kickoff.device,
                 knowledge: &knowledge,
-                allowance: [0, budget / 64],
+                allowance: Sampler::brief(budget),
                 peers: 1,
                 spent: 0,
                 guessed: None,

@@ -13,6 +13,8 @@ const LEAST_SHARE: f64 = 0.004;
 const SAMPLES: [usize; 3] = [3, 6, 256];
 /// The relative standard error at which sampling stops.
 const PRECISION: f64 = 0.005;
+/// A longer look must change the work by this share to count as more than chance.
+const DRIFT: f64 = 0.15;
 const PROBES: usize = 24;
 
 pub struct Sample {
@@ -101,16 +103,67 @@ impl Sampler<'_> {
         Ok(Sample { index, position, share: 0.0, scale: warps / walks.len() as f64, is_probe: false, walks })
     }
 
+    /// Walks a block whole. Where data steers skipped turns, a longer look shows whether the early turns are like the
+    /// later ones, as they are not in a search for the best few. If not, all walks become longer. Also returns how far
+    /// the logarithm of the work moved.
+    fn home(&mut self, position: [u32; 3]) -> Result<(Sample, f64), Stop> {
+        let (home, brief) = (self.take(position, 1, 0)?, self.walker.allowance);
+        if !home.walks.iter().any(|walk| walk.guessed) || self.walker.spent > self.budget / 2 {
+            return Ok((home, 0.0));
+        }
+        let warps = self.walker.code.launch.warps();
+        let together = if self.walker.outline.cooperative { warps } else { 1 };
+        let (phase, before) =
+            (home.walks.iter().find(|walk| walk.guessed).map_or(0, |walk| walk.warp), self.walker.spent);
+        let work = |sample: &Sample| {
+            let own = sample.walks.iter().filter(|walk| together == warps || walk.warp == phase);
+            own.map(|walk| walk.work).sum::<f64>()
+        };
+        let (mut last, mut drift) = (home, 0.0);
+        for (look, budget) in [self.budget / 3, 3 * self.budget].into_iter().enumerate() {
+            let long = budget / u64::from(together.max(4));
+            self.walker.allowance = [long, long + brief[1]];
+            let longer = self.take(position, warps / together, phase)?;
+            drift = (work(&longer) / work(&last)).ln().abs();
+            if look == 0 && drift < DRIFT {
+                (self.walker.allowance, self.walker.spent) = (brief, before);
+                return Ok((last, 0.0));
+            }
+            last = longer;
+            if drift < DRIFT {
+                break;
+            }
+        }
+        Ok((if together == warps { last } else { self.take(position, 1, 0)? }, drift))
+    }
+
+    /// Walks a block that only shows where its accesses go, and so needs no long look.
+    fn glance(&mut self, position: [u32; 3], thinning: u32) -> Result<Sample, Stop> {
+        let allowance = std::mem::replace(&mut self.walker.allowance, Sampler::brief(self.budget));
+        let sample = self.take(position, thinning, 0);
+        self.walker.allowance = allowance;
+        sample
+    }
+
+    /// The allowance of a warp, unless it needs a longer look.
+    pub fn brief(budget: u64) -> [u64; 2] {
+        [0, budget / 64]
+    }
+
     /// Samples for the visits, and the relative standard error of their work. The first one is walked whole.
     pub fn spread(&mut self) -> Result<(Vec<Sample>, f64), Stop> {
         let (outline, launch) = (self.walker.outline, &self.walker.code.launch);
         let (strata, count) = (strata(launch.grid), |sides: [u32; 3]| sides.map(f64::from).iter().product::<f64>());
         let (start, sides) = strata[0];
         let centre = spread_point(0, start, sides);
-        let mut samples = vec![self.take(centre, 1, 0)?];
+        let (home, drift) = self.home(centre)?;
+        let mut samples = vec![home];
 
         // Warps that all do the same, with no data to tell them apart, need no more than two to stand for them.
-        let (cost, first) = (self.walker.spent as f64 * samples[0].scale, samples[0].walks[0].work);
+        let (cost, first) = (
+            samples[0].walks.iter().map(|walk| walk.spent).sum::<u64>() as f64 * samples[0].scale,
+            samples[0].walks[0].work,
+        );
         let alike = !outline.reads_data && samples[0].walks.iter().all(|walk| walk.work == first);
         let dear = (cost * 48.0 / self.budget as f64) as u32;
         let thinning = if outline.cooperative {
@@ -131,7 +184,7 @@ impl Sampler<'_> {
             let (at, side) = (centre[axis], launch.grid[axis]);
             for to in [if at > 0 { at - 1 } else { 1 }].into_iter().chain((side >= 8).then_some(at - side / 4)) {
                 if others.is_empty() || self.walker.spent < self.budget {
-                    others.push(self.take(along(axis, to), thinning, 0)?);
+                    others.push(self.glance(along(axis, to), thinning)?);
                 }
             }
         }
@@ -139,7 +192,7 @@ impl Sampler<'_> {
             // The first and the last block are where an access most likely leaves its buffer.
             let is_end = count(sides) == 1.0 && (start == [0; 3] || start == launch.grid.map(|side| side - 1));
             let share = count(sides) / launch.blocks() as f64;
-            let is_worth = share >= if self.walker.spent < self.budget { LEAST_SHARE } else { 0.1 };
+            let is_worth = share >= LEAST_SHARE && self.walker.spent < self.budget * if share < 0.1 { 1 } else { 3 };
             if is_worth || is_end && self.walker.spent < 2 * self.budget {
                 // A block's last warp is the first to fall over an edge.
                 let (position, phase) = (spread_point(0, start, sides), launch.warps() as usize - 1);
@@ -162,7 +215,7 @@ impl Sampler<'_> {
             samples.push(take(self, spread_point(samples.len(), start, sides), samples.len())?);
         }
         let rest = 1.0 - others.iter().map(|sample| sample.share).sum::<f64>();
-        let (error, share) = (relative_error(&samples), rest / samples.len() as f64);
+        let (error, share) = (relative_error(&samples).hypot(drift / 4.0), rest / samples.len() as f64);
         samples.iter_mut().for_each(|sample| sample.share = share);
         samples.extend(others);
 
@@ -186,7 +239,7 @@ impl Sampler<'_> {
         for index in [0, self.wave - 1].into_iter().chain(inner).map(|offset| first + offset) {
             let most = if probes.len() < 2 { 2 * self.budget } else { self.budget / 6 };
             if self.walker.spent - before < most && index != home && probes.iter().all(|probe| probe.index != index) {
-                probes.push(Sample { is_probe: true, ..self.take(coordinates(index, launch.grid), 1, 0)? });
+                probes.push(Sample { is_probe: true, ..self.glance(coordinates(index, launch.grid), 1)? });
             }
         }
         Ok(probes)

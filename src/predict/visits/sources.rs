@@ -28,7 +28,7 @@ fn reached(kernel: &Kernel, flow: &Flow, source: &dyn Fn(&Op) -> bool) -> Vec<bo
     let mut before = vec![RegSet::new(kernel.rows); flow.blocks.len()];
     // Whether such a value can be in shared or local memory.
     let mut stored = false;
-    let mut changed = kernel.instructions.iter().flat_map(|i| &i.ops).any(|op| source(op));
+    let mut changed = kernel.instructions.iter().flat_map(|i| &i.ops).any(source);
     while std::mem::take(&mut changed) {
         for (index, block) in flow.blocks.iter().enumerate() {
             let mut set = before[index].clone();

@@ -14,6 +14,8 @@ use crate::program::{AccessKind, AtomicOp, Code, Func, IntTy, MemoryOp, Number, 
 const TOUCH_WORK: u64 = 4;
 /// A warp is given up after this much work, and a block whose warps need each other after this.
 const MOST_WORK: [u64; 2] = [400_000, 1_600_000];
+/// What a warp that was let out of a loop may take before it counts as spinning again.
+const SPIN_WORK: u64 = 100;
 /// How fast the clock goes for a kernel that reads it. A loop that waits for it has few instructions and a branch.
 const CYCLES_PER_INSTRUCTION: f64 = 8.0;
 /// How far back a warp's stores are searched for what it loads.
@@ -52,6 +54,8 @@ struct Progress {
     frames: Vec<Frame>,
     /// The walk's clock when it entered its basic block.
     entered: f64,
+    /// Its work when it was last found spinning, and whether it has yet to be let out of that loop.
+    released: (u64, bool),
     /// Its draws from counters: the touch, the region, the word, and how far the counter moved.
     tickets: Vec<(usize, usize, u64, u32)>,
 }
@@ -86,8 +90,15 @@ impl Walker<'_> {
                 while block.runnable() >> warp.walk.warp & 1 == 1 {
                     let (state, running) = (self.step(block, warp)?, &block.warps[warp.walk.warp]);
                     let exhausted = warp.walk.spent > MOST_WORK[0] || self.spent - before > MOST_WORK[1];
-                    if state == State::Running && (exhausted || running.spinning() > 0) {
+                    let spins = running.spinning() > 0 && warp.walk.spent > warp.released.0 + SPIN_WORK;
+                    if state == State::Running && (exhausted || spins) {
                         self.endless = Some(self.outline.origin[running.pc() as usize]);
+                        if !exhausted && !warp.released.1 {
+                            // It waits for another block, which will have done its part in time.
+                            warp.released = (warp.walk.spent, true);
+                            block.warps[warp.walk.warp].stop_spinning();
+                            continue;
+                        }
                         last = if self.outline.cooperative { last } else { count + 1 };
                         break 'all;
                     }
@@ -121,11 +132,22 @@ impl Walker<'_> {
             (progress.frames.last_mut(), comparison, outline.flow.blocks[region].within)
         {
             let ty = if let Code::Alu(Func::Compare(_, ty)) = op.code { Some(ty) } else { None };
-            frame.compare(pc as u32, mask, ty.map(|ty| self.difference(&warp.rows, pc, ty)));
+            frame.compare(pc as u32, mask, ty.map(|ty| self.difference(&warp.rows, pc, ty)), outline.exits[pc]);
         }
-        let (filled, until) = (self.machine.memory.fill_work, Until { instructions: outline.runs[pc], access: true });
+        let lets_out = comparison.filter(|_| progress.released.1 && outline.exits[pc]);
+        let instructions = if lets_out.is_some() { 1 } else { outline.runs[pc] };
+        let (filled, until) = (self.machine.memory.fill_work, Until { instructions, access: true });
         self.machine.cycle = Some((progress.walk.work * CYCLES_PER_INSTRUCTION) as u64);
         let (state, _) = block.advance(index, self.code, self.machine, until)?;
+        if lets_out.is_some() {
+            for reg in outline.kernel.instructions[pc].writes() {
+                let row = &mut block.warps[index].rows[reg.index()];
+                row.blend(&Row::from_fn(|lane| row.0[lane] ^ 1), mask);
+            }
+            // The turns that it spun are the walker's, and not the GPU's.
+            progress.frames.last().into_iter().for_each(|frame| progress.walk.stretch(frame.as_one_turn()));
+            (progress.released.1, self.machine.lenient) = (false, true);
+        }
         let last = block.warps[index].last() as usize;
         progress.walk.spent += 1 + last.saturating_sub(pc) as u64 + self.machine.memory.fill_work - filled;
         if let Some(op) = outline.kernel.instructions[last].memory().filter(|_| self.machine.access.lanes != 0) {
@@ -186,7 +208,7 @@ impl Walker<'_> {
     }
 
     fn enter(&mut self, region: usize, rows: &mut [Row], mask: u32, progress: &mut Progress) {
-        let (flow, Progress { walk, frames, tickets, entered }) = (&self.outline.flow, progress);
+        let (flow, Progress { walk, frames, tickets, entered, .. }) = (&self.outline.flow, progress);
         let has_left = |frame: &mut Frame| {
             let same_function = flow.blocks[flow.loops[frame.id].header].function == flow.blocks[region].function;
             same_function && !flow.loops_around(region).any(|id| id == frame.id)
@@ -205,7 +227,7 @@ impl Walker<'_> {
                     walk.stretch(stretch);
                     frame.restart(walk.mark());
                     for jump in jump.iter() {
-                        walk.inexact |= !jump.exact;
+                        (walk.inexact, walk.guessed) = (walk.inexact || !jump.exact, walk.guessed || jump.by_data);
                         self.machine.lenient |= !jump.exact;
                         for &(_, region, word, moved) in tickets.iter().filter(|ticket| ticket.0 >= jump.last.touches) {
                             let counter = self.machine.memory.loose(region).entry(word).or_default();
