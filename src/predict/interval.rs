@@ -39,6 +39,7 @@ impl Doubt {
             Some([profile.sampling_error; 2]),
             Some([regime / 2.0; 2]),
             guessed,
+            profile.contested.map(|_| SPRINKLED_DATA),
             profile.endless.map(|_| ENDLESS_LOOP),
             profile.reads_clock.then_some(SPRINKLED_DATA),
         ];

@@ -14,4 +14,5 @@ mod terminal;
 mod toolchain;
 mod tuning;
 mod tuning_files;
+mod visits;
 mod workloads;

@@ -43,7 +43,7 @@ fn a_model_of_format_1_is_still_read() {
     project.copy(&repository().join("tests/product/format_1.json"), "model.json");
     let report = project.json("predict model.json --size n=2e8");
     assert_eq!(report["steps"][0]["bottleneck"], "dram");
-    assert_near(number(&report["time_s"]), 571e-6, 0.15, "the time that its writer predicted");
+    assert_near(number(&report["time_s"]), 694e-6, 0.15, "the time on an H200, scaled from that at n=2**28");
 }
 
 #[test]

@@ -5,6 +5,8 @@ use crate::expr::{hash, rand};
 
 /// Written words that are no further apart than this belong to one stretch.
 const GAP: u64 = 32;
+/// A value lies near its index if their difference is this many times smaller than the index.
+const NEAR: u64 = 16;
 
 /// How a launch writes a buffer.
 #[derive(Clone, Copy, Default)]
@@ -28,6 +30,10 @@ pub struct Layer {
     coverage: f64,
     /// How many times more the whole launch adds to a word than the sample did, and whether to a float.
     growth: Option<(f64, bool)>,
+    /// The values rise with the index, as indices, offsets and sorted keys do.
+    rises: bool,
+    /// The values lie near their own indices, as links to neighbours do. Holds the last index.
+    links: Option<u64>,
 }
 
 impl Layer {
@@ -58,7 +64,21 @@ impl Layer {
         let growth = manner.sums.filter(|_| fraction < 1.0).map(|float| (words.len() as f64 / fraction / cells, float));
         // Sums that all blocks add to side by side have no other places than those that were seen.
         let coverage = if growth.is_some() && !manner.sprinkles { 0.0 } else { coverage };
-        Layer { words, stretches, item: manner.sprinkles.then_some(usual.min(8)), coverage, growth }
+        let rises = coverage >= 1.0
+            && stretches.len() > 1
+            && words.is_sorted_by_key(|word| word.1[0] as i32)
+            && words.chunk_by(|a, b| a.1[0] == b.1[0]).count() > stretches.len();
+        let is_link = |word: &&(u64, [u32; 2])| word.0.abs_diff(word.1[0].into()) * NEAR < word.0;
+        let links = (2 * words.iter().filter(is_link).count() > words.len()).then(|| length - 1);
+        Layer { words, stretches, item: manner.sprinkles.then_some(usual.min(8)), coverage, growth, rises, links }
+    }
+
+    /// The value on the line between the nearest written words, or beyond the ends on that through all of them.
+    fn interpolated(&self, index: u64, place: usize) -> u32 {
+        let last = self.words.len() - 1;
+        let ends = if (1..=last).contains(&place) { [place - 1, place] } else { [0, last] };
+        let [(x0, y0), (x1, y1)] = ends.map(|at| (self.words[at].0 as f64, f64::from(self.words[at].1[0] as i32)));
+        (y0 + (y1 - y0) * (index as f64 - x0) / (x1 - x0)).max(y0.min(0.0)).round() as i32 as u32
     }
 
     fn find(&self, index: u64) -> Result<[u32; 2], usize> {
@@ -68,10 +88,17 @@ impl Layer {
     /// The word that stands in for one that the sample did not write. It would lie before `words[place]`.
     fn likeness(&self, index: u64, place: usize) -> Option<[u32; 2]> {
         let start = |stretch: &(usize, u64)| self.words[stretch.0].0;
+        let moved = |from: u64| {
+            let link = |value: u32, last: u64| (u64::from(value) + index).saturating_sub(from).min(last) as u32;
+            let values = self.find(from).ok()?;
+            Some(values.map(|value| {
+                self.links.filter(|&last| u64::from(value) <= last).map_or(value, |last| link(value, last))
+            }))
+        };
         if let Some(item) = self.item {
             let draw = (index / item) as i64;
             let stretch = self.stretches.get(hash(!draw) as usize % self.stretches.len().max(1))?;
-            return self.find(start(stretch) + index % item % stretch.1).ok().filter(|_| rand(draw) < self.coverage);
+            return moved(start(stretch) + index % item % stretch.1).filter(|_| rand(draw) < self.coverage);
         }
         // The nearest stretch, repeated. One with holes is cut to a power of two, to keep in phase with its fellows.
         let after = self.stretches.partition_point(|stretch| stretch.0 < place);
@@ -82,7 +109,7 @@ impl Layer {
         let period = if (end - stretch.0) as u64 == stretch.1 { stretch.1 } else { 1 << stretch.1.ilog2() };
         let is_hole = (start(stretch)..start(stretch) + stretch.1).contains(&index);
         let within = (index as i64 - start(stretch) as i64).rem_euclid(period as i64) as u64;
-        self.find(start(stretch) + within).ok().filter(|_| !is_hole && rand((index / period) as i64) < self.coverage)
+        moved(start(stretch) + within).filter(|_| !is_hole && rand((index / period) as i64) < self.coverage)
     }
 }
 
@@ -91,6 +118,7 @@ impl Overlay for Layer {
         let [last, first] = match self.find(index) {
             Ok(found) => found,
             Err(_) if self.coverage == 0.0 => return None,
+            Err(place) if self.rises => return Some(self.interpolated(index, place)),
             Err(place) => self.likeness(index, place)?,
         };
         Some(match self.growth {
@@ -128,6 +156,20 @@ mod tests {
         let points = |start: u64, base: u32| (start..start + 96).map(move |index| (index, base + index as u32 % 3));
         let layer = layer(points(0, 10).chain(points(900_000, 20)), Manner::default(), 0.001);
         assert_eq!([3000, 3001, 3002, 800_002].map(|index| layer.word(index)), [10, 11, 12, 21].map(Some));
+    }
+
+    #[test]
+    fn rising_values_go_on_rising_between_the_samples() {
+        let offsets = |start: u64| (start..start + 64).map(|index| (index, 3 * index as u32 + 5));
+        let layer = layer(offsets(1000).chain(offsets(900_000)), Manner::default(), 0.001);
+        assert_eq!([0, 50_000, 1_000_000].map(|index| layer.word(index)), [5, 150_005, 3_000_005].map(Some));
+    }
+
+    #[test]
+    fn links_keep_their_distance() {
+        let manner = Manner { sprinkles: true, claims: false, sums: None };
+        let layer = layer((1..1024).map(|k| (1021 * k, 1021 * k as u32 - 7)), manner, 1e-6);
+        assert_eq!([3, 5000, 700_000].map(|index| layer.word(index)), [0, 4993, 699_993].map(Some));
     }
 
     #[test]

@@ -13,6 +13,8 @@ const WATCHED: usize = 3;
 const PATIENCE: usize = 48;
 /// The longest period of alignments that is watched even if that is dear.
 const SHORT_PERIOD: usize = 8;
+/// So few lanes may be left in a loop by chance, so they are waited for even if that is dear.
+const FEW_LANES: u32 = 6;
 /// A loop whose turns differ in work is sampled in this many stretches.
 const STRATA: u64 = 8;
 /// Turns that together cost less than this are run, not skipped.
@@ -157,7 +159,11 @@ impl Frame {
             return None;
         }
         // Lanes that data can let out are taken to stay to the end once they have stayed far longer than the others.
-        let stayed = PATIENCE.max(if affordable { 3 * (self.turn as usize - watched) } else { 0 });
+        let stayed = PATIENCE.max(if affordable || self.lanes.count_ones() <= FEW_LANES {
+            3 * (self.turn as usize - watched)
+        } else {
+            0
+        });
         if self.is_open && watched < stayed {
             return None;
         }

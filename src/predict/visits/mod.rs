@@ -41,6 +41,8 @@ pub struct Profile {
     pub sampling_error: f64,
     pub guessed: Option<(Knowledge, usize)>,
     pub endless: Option<u32>,
+    /// A region that steers the launch while its blocks overwrite it at places that data chooses.
+    pub contested: Option<usize>,
     /// Values from global memory, or the clock, steer its addresses or branches.
     pub reads_data: bool,
     pub reads_clock: bool,
@@ -91,6 +93,10 @@ impl Profile {
             let buffer = &regions[region].name;
             format!("kernel `{name}`: `{buffer}` steers addresses or branches, and an earlier step writes it; its values are guessed from a sample of that step, and `simulate` knows them")
         });
+        let contested = self.contested.map(|region| {
+            let buffer = &regions[region].name;
+            format!("kernel `{name}`: its blocks steer each other through `{buffer}`, and only a sample of them is followed; `simulate` follows all")
+        });
         let endless = self.endless.map(|pc| {
             format!(
                 "kernel `{name}`: the end of the loop at {} was not found, so the time may be far too low",
@@ -102,6 +108,6 @@ impl Profile {
                 "kernel `{name}`: the clock steers addresses or branches, and its pace is guessed; `simulate` knows it"
             )
         });
-        guessed.into_iter().chain(endless).chain(clock).collect()
+        guessed.into_iter().chain(contested).chain(endless).chain(clock).collect()
     }
 }

@@ -1,6 +1,6 @@
 //! Samples the launches of a round in order, and works out on demand what one of them leaves for the next.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::layer::{Layer, Manner};
@@ -12,7 +12,7 @@ use crate::exec::{Block, Decoded, Machine, Overlay};
 use crate::plan::{Action, Kickoff, Plan, Program};
 use crate::predict::Calibrated;
 use crate::predict::caches::patterns;
-use crate::program::{AccessKind, AtomicOp, Number};
+use crate::program::{AccessKind, AtomicOp, MemoryOp, Number};
 use crate::workload::Direction;
 
 /// The work, in instructions of the outline, that sampling may take for one round, and at least for one step.
@@ -117,6 +117,7 @@ impl<'a> Round<'a> {
                 spent: 0,
                 guessed: None,
                 endless: None,
+                steering: BTreeSet::new(),
             };
             let wave = (kickoff.occupancy.blocks_per_sm * kickoff.device.sm_count).min(kickoff.launch.blocks());
             match work(&mut Sampler { walker, budget, wave, block: Block::default() }, &overlays) {
@@ -141,8 +142,12 @@ impl<'a> Round<'a> {
                 streams = patterns::streams(outline, launch, &samples, wave);
             }
             let Walker { guessed, endless, .. } = sampler.walker;
+            let overwritten = streams.iter().filter(|stream| stream.sources.data && overwrites(&stream.op));
+            let contested =
+                overwritten.filter_map(|s| s.region).find(|region| sampler.walker.steering.contains(region));
             Ok(Profile {
                 sampling_error,
+                contested,
                 guessed,
                 endless,
                 overlays: overlays.clone(),
@@ -184,6 +189,12 @@ impl<'a> Round<'a> {
         self.layers.insert(step, layers.unwrap_or_default());
         Ok(())
     }
+}
+
+/// What it leaves in memory depends on which thread comes first.
+fn overwrites(op: &MemoryOp) -> bool {
+    op.writes()
+        && !matches!(op.kind, AccessKind::Atomic { op: AtomicOp::Add | AtomicOp::Count | AtomicOp::Increment, .. })
 }
 
 /// How the samples write each region, and the share of their writes that no jump in a loop left out.

@@ -1,5 +1,7 @@
 //! Follows warps of one block through a kernel's outline.
 
+use std::collections::BTreeSet;
+
 use super::loops::{Frame, Leeway};
 use super::outline::{Outline, is_comparison};
 use super::record::{Load, Near, Touch, Walk};
@@ -75,6 +77,8 @@ pub struct Walker<'a> {
     pub guessed: Option<(Knowledge, usize)>,
     /// An instruction of the whole kernel in a loop whose end was not found.
     pub endless: Option<u32>,
+    /// The regions whose values were needed.
+    pub steering: BTreeSet<usize>,
 }
 
 impl Walker<'_> {
@@ -175,6 +179,7 @@ impl Walker<'_> {
     fn has_read(&mut self, pc: usize, op: &MemoryOp, progress: &mut Progress) -> Result<(), Stop> {
         let (Machine { access, memory, lenient, .. }, touches) = (&mut *self.machine, &progress.walk.touches);
         let known = self.knowledge[access.region];
+        self.steering.insert(access.region);
         let is_source = |touch: &Touch| {
             let is_store =
                 || self.outline.kernel.instructions[touch.pc as usize].memory().is_some_and(|op| op.writes());
