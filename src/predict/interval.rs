@@ -14,7 +14,7 @@ const FIXED_COSTS: [f64; 2] = [0.06, 0.06];
 const RUNNING: [f64; 2] = [0.07, 0.13];
 /// What is added where data steers addresses or branches, or addresses keep to no stride.
 const IRREGULAR: [f64; 2] = [0.05, 0.19];
-const PTX: [f64; 2] = [0.07, 0.1];
+const PTX: [f64; 2] = [0.16, 0.17];
 const TYPICAL_DATA: [f64; 2] = [0.1, 0.2];
 /// The others are assumed.
 const SPRINKLED_DATA: [f64; 2] = [0.3, 0.4];

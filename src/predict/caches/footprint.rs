@@ -26,13 +26,23 @@ impl Run {
         if self.density < 1.0 {
             self
         } else {
-            Run { start: (self.start / granule).floor() * granule, end: (self.end / granule).ceil() * granule, ..self }
+            Run { start: floor_to(self.start, granule), end: -floor_to(-self.end, granule), ..self }
         }
     }
 }
 
+/// Rounds down to a multiple, without the call that `floor` is on the oldest x86-64.
+fn floor_to(value: f64, step: f64) -> f64 {
+    let steps = value / step;
+    let cut = steps as i64 as f64;
+    step * if cut > steps { cut - 1.0 } else { cut }
+}
+
 /// Sorts runs and joins those that meet. Sparse runs that overlap are taken to touch the same places.
 pub fn merged(mut runs: Vec<Run>) -> Vec<Run> {
+    if runs.len() < 2 {
+        return runs;
+    }
     runs.dedup();
     runs.sort_by(|a, b| a.start.total_cmp(&b.start));
     runs.dedup_by(|next, kept| {
@@ -58,9 +68,12 @@ pub fn covered(runs: &[Run]) -> f64 {
 
 /// The share of all places modulo `stride` that the runs touch.
 fn folded(runs: &[Run], stride: f64) -> f64 {
+    if let [run] = runs {
+        return (run.end - run.start).min(stride) * run.density / stride;
+    }
     let mut pieces = Vec::with_capacity(runs.len() + 1);
     for run in runs {
-        let start = run.start.rem_euclid(stride);
+        let start = run.start - floor_to(run.start, stride);
         let end = start + (run.end - run.start).min(stride);
         pieces.push(Run { start, end: end.min(stride), ..*run });
         pieces.extend((end > stride).then_some(Run { start: 0.0, end: end - stride, ..*run }));
@@ -72,12 +85,15 @@ fn folded(runs: &[Run], stride: f64) -> f64 {
 pub fn sweep(mut runs: Vec<Run>, mut axes: Vec<(f64, f64)>, granule: f64) -> Vec<Run> {
     axes.retain(|&(stride, count)| stride != 0.0 && count > 1.0);
     axes.sort_by(|a, b| a.0.abs().total_cmp(&b.0.abs()));
+    let (mut swept, mut rounded) = (Vec::new(), Vec::new());
     for (stride, count) in axes {
-        let (reach, mut swept) = (stride * (count - 1.0), Vec::new());
+        let reach = stride * (count - 1.0);
         // Runs that are near enough to slide over each other are swept together.
         for cluster in runs.chunk_by(|a, b| b.start - a.end < reach.abs()) {
             let (start, end) = (cluster[0].start + reach.min(0.0), cluster[cluster.len() - 1].end + reach.max(0.0));
-            let rounded = merged(cluster.iter().map(|run| run.rounded(granule)).collect());
+            rounded.clear();
+            rounded.extend(cluster.iter().map(|run| run.rounded(granule)));
+            rounded = merged(rounded);
             let filled = if stride.abs() <= granule {
                 cluster.iter().map(|run| run.density).fold(0.0, f64::max)
             } else {
@@ -91,7 +107,8 @@ pub fn sweep(mut runs: Vec<Run>, mut axes: Vec<(f64, f64)>, granule: f64) -> Vec
                 Run { start, end, density: (bytes / (end - start)).min(0.999) }
             });
         }
-        runs = merged(swept);
+        runs.clear();
+        (runs, swept) = (merged(swept), runs);
     }
     merged(runs.into_iter().map(|run| run.rounded(granule)).collect())
 }

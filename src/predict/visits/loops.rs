@@ -224,24 +224,32 @@ impl Frame {
             if history[0] == history[2] && history[1] == history[2] {
                 continue;
             }
-            // A single word is put at the top, so that it wraps as it does in its register.
-            let (mut values, shift) = ([[0; 32]; 3], if high.is_some() { 0 } else { 32 });
-            for (values, [low, high]) in values.iter_mut().zip(history) {
-                (0..32).for_each(|l| values[l] = (i64::from(low.0[l]) | i64::from(high.0[l]) << 32) << shift);
-            }
+            let Some(high) = high else {
+                let [first, second, third] = history.map(|words| &words[0].0);
+                let steps = Row::from_fn(|l| third[l].wrapping_sub(second[l]));
+                let uneven = Row::from_fn(|l| steps.0[l] ^ second[l].wrapping_sub(first[l]));
+                if uneven != Row::splat(0) && lanes(self.lanes).any(|l| uneven.0[l] != 0) {
+                    exact = false;
+                    continue;
+                }
+                // A word that moves this far may be the low one of an address, whose carry is then lost.
+                let step = steps.0[self.lanes.trailing_zeros() as usize % 32] as i32;
+                exact &= u64::from(step.unsigned_abs()).saturating_mul(turns) < 1 << 30;
+                let moved = Row::from_fn(|l| third[l].wrapping_add(steps.0[l].wrapping_mul(turns as u32)));
+                rows[low.index()].blend(&moved, self.lanes);
+                continue;
+            };
+            let values: [Values; 3] =
+                history.map(|[low, high]| std::array::from_fn(|l| i64::from(low.0[l]) | i64::from(high.0[l]) << 32));
             let Some(steps) = step(values.each_ref(), self.lanes) else {
                 exact = false;
                 continue;
             };
-            // A word that moves this far may be the low one of an address, whose carry is then lost.
-            let farthest =
-                (steps[self.lanes.trailing_zeros() as usize % 32] >> shift).unsigned_abs().saturating_mul(turns);
-            exact &= high.is_some() || farthest < 1 << 30;
             let word = |from: u32| {
                 Row::from_fn(|l| (values[2][l].wrapping_add(steps[l].wrapping_mul(turns as i64)) >> from) as u32)
             };
-            rows[low.index()].blend(&word(shift), self.lanes);
-            high.into_iter().for_each(|high| rows[high.index()].blend(&word(32), self.lanes));
+            rows[low.index()].blend(&word(0), self.lanes);
+            rows[high.index()].blend(&word(32), self.lanes);
         }
         exact
     }
