@@ -70,10 +70,14 @@ pub fn calibrate(program: Program, progress: Progress) -> Result<Model> {
     if (0..count).map(whole).sum::<f64>() <= CHECKED {
         crate::simulate::check(&program, progress.part(0.0, 0.2))?;
     }
-    // Default sizes are small, so that loops are short. Larger ones are tried, as far as they are valid.
-    for factor in [2, 4, 8] {
+    // Default sizes are mostly small, so that loops are short. Larger ones are then tried, as far as they are valid.
+    // A large default is a real size, and may be the only one that the code was compiled for.
+    let is_large = (0..count)
+        .filter_map(|step| settings[0].launch(step))
+        .all(|(kickoff, _)| kickoff.launch.blocks() >= 2 * kickoff.occupancy.blocks_per_sm * kickoff.device.sm_count);
+    for factor in if is_large { &[][..] } else { &[2, 4, 8] } {
         let scaled = program.workload.sizes.iter().filter_map(|(name, value)| match value {
-            crate::expr::Value::Int(value) => Some((name, value.checked_mul(factor)?)),
+            crate::expr::Value::Int(value) => Some((name, value.checked_mul(*factor)?)),
             crate::expr::Value::Float(_) => None,
         });
         settings.extend(

@@ -67,3 +67,15 @@ fn a_damaged_or_newer_model_is_refused() {
         project.refuses("predict edited.json", &["edited.json", expected]);
     }
 }
+
+#[test]
+fn calibration_keeps_a_default_size_that_fills_the_gpu() {
+    let window = |default: &str| {
+        let project = Project::example("saxpy");
+        project.edit("saxpy.toml", "n = 100000", &format!("n = {default}"));
+        project.text("calibrate saxpy.toml --device h200 -o model.json");
+        let model: Value = serde_json::from_str(&project.read("model.json")).unwrap();
+        number(&model["steps"][0]["window"]["size"]["n"])
+    };
+    assert_eq!([window("1000"), window("4000000")], [8e3, 4e6]);
+}
