@@ -36,6 +36,11 @@ impl<'a> Progress<'a> {
         Self { start: self.start + from * self.length, length: (to - from) * self.length, ..self }
     }
 
+    /// One of `count` equal parts.
+    pub fn nth(self, index: usize, count: usize) -> Self {
+        self.part(index as f64 / count as f64, (index + 1) as f64 / count as f64)
+    }
+
     pub fn report(self, done: f64) -> Result<()> {
         if self.monitor.proceed(self.start + done * self.length) { Ok(()) } else { Err(Error::cancelled()) }
     }

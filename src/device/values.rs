@@ -176,7 +176,7 @@ values! {
     /// How much that differs between the nearest slice and the farthest.
     l2_spread_ns: f64 = 0..=1000;
     /// The mean wait of a read at an L2 that is half busy.
-l2_queue_ns: f64 = 0..=1000;
+    l2_queue_ns: f64 = 0..=1000;
     /// What a trip to the other part adds.
     l2_far_ns: f64 = 0..=5000;
     /// The least that a read keeps a slice busy, in L2 cycles.

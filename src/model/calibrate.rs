@@ -58,8 +58,7 @@ impl Setting {
 
 pub fn calibrate(program: Program, progress: Progress) -> Result<Model> {
     let count = program.workload.steps.len();
-    let empty = (0..count).map(|_| super::file::StepFile::default()).collect();
-    let Model { program, mut steps, mut windows } = super::file::assemble(program, empty);
+    let Model { program, mut steps, mut windows } = Model::nominal(program);
 
     let mut settings = vec![Setting::new(&program, &steps, &Sizes::default())?];
     let whole = |step: usize| {
@@ -95,7 +94,7 @@ pub fn calibrate(program: Program, progress: Progress) -> Result<Model> {
         };
         let setting = settings.iter().rev().find(fits).unwrap_or(&settings[0]);
         let Some((kickoff, profile)) = setting.launch(step) else { continue };
-        let part = progress.part(0.2, 1.0).part(step as f64 / count as f64, (step + 1) as f64 / count as f64);
+        let part = progress.part(0.2, 1.0).nth(step, count);
         let round = Round::new(&program, &setting.plan, &steps, &setting.profiles, Cache::Cold);
         let delays = round.network(step, &round.traffic[step]).map(|network| network.delays()).unwrap_or_default();
 

@@ -91,7 +91,7 @@ impl<'a> Windows<'a> {
     pub fn rates(&self, delays: &[f64], progress: Progress) -> Result<(Rates, Counters)> {
         let Windows { program, kickoff, profile, .. } = *self;
         let (total, resident) = (kickoff.launch.blocks(), kickoff.occupancy.blocks_per_sm);
-        let work: f64 = profile.samples.iter().map(|sample| sample.share * sample.work()).sum();
+        let work = profile.work();
         // The SM sees blocks from all over the grid, and the memory system neighbours, as they do in a real launch.
         let anywhere = |index: u64| ((0.5 + index as f64 * 0.618_033_988_75).fract() * total as f64) as u64;
         let fillings = (WINDOW / 4 / resident / (work as u64).max(1)).clamp(FILLINGS, MOST_FILLINGS);

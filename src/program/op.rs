@@ -269,6 +269,16 @@ impl MemoryOp {
         matches!(self.kind, AccessKind::Store | AccessKind::Atomic { .. } | AccessKind::Matrix { store: true, .. })
     }
 
+    /// For an atomic that adds to what is there, the kind of number.
+    pub fn sums(&self) -> Option<Number> {
+        match self.kind {
+            AccessKind::Atomic { op: AtomicOp::Add | AtomicOp::Count | AtomicOp::Increment, number, .. } => {
+                Some(number)
+            }
+            _ => None,
+        }
+    }
+
     pub fn is_float_atomic(&self) -> bool {
         matches!(self.kind, AccessKind::Atomic { number: Number::Float(_), .. })
     }

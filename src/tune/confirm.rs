@@ -86,7 +86,7 @@ impl<'a> ShortList<'a> {
 
 fn parts<'a>(run: &Run<'a>, count: usize) -> impl Iterator<Item = Progress<'a>> + use<'a> {
     let progress = Progress::new(run.monitor);
-    (0..count).map(move |index| progress.part(index as f64 / count as f64, (index + 1) as f64 / count as f64))
+    (0..count).map(move |index| progress.nth(index, count))
 }
 
 /// The prediction, with the times and their range replaced by the GPU's.

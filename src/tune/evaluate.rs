@@ -153,7 +153,7 @@ fn run(
     };
     if basis == Basis::Engine {
         let one = |(index, (sizes, _)): (usize, &(Sizes, f64))| {
-            let part = progress.part(index as f64 / cases.len() as f64, (index + 1) as f64 / cases.len() as f64);
+            let part = progress.nth(index, cases.len());
             simulate::run(&program, &Simulation { sizes: sizes.clone(), cache, ..Simulation::default() }, part)
         };
         return Ok(summary(&program, cases.iter().enumerate().map(one).collect::<Result<_>>()?));

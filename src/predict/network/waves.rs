@@ -67,7 +67,7 @@ impl Network<'_> {
         let mut samples: Vec<&Sample> =
             self.launch.profile.samples.iter().filter(|sample| sample.share > 0.0).collect();
         samples.sort_by_key(|sample| sample.index);
-        let mean: f64 = samples.iter().map(|sample| sample.share * sample.work()).sum();
+        let mean = self.launch.profile.work();
         // Work that changes slowly along the grid is dealt out evenly.
         let step = |pair: &[&Sample]| {
             pair[0].share.min(pair[1].share) * ((pair[0].work() - pair[1].work()) / mean).powi(2) / 2.0

@@ -169,6 +169,7 @@ impl Frame {
         }
         let (horizon, by_data) = self.horizon();
         let mut skipped = horizon.filter(|&turns| turns > 0)?;
+        // Only now may the loop have turned out to be open.
         if self.is_open && watched < stayed
             || affordable && (by_data && watched < PATIENCE || skipped.saturating_mul(now.spent - last.spent) < CHEAP)
         {

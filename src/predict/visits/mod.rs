@@ -87,6 +87,11 @@ impl Profile {
         Profile { samples, visits, streams, near, uniform_lines, trips, reads_data, reads_clock, ..Profile::default() }
     }
 
+    /// The instructions of the mean block.
+    pub fn work(&self) -> f64 {
+        self.samples.iter().map(|sample| sample.share * sample.work()).sum()
+    }
+
     pub fn warnings(&self, kernel: &Kernel, regions: &[Region]) -> Vec<String> {
         let name = plain_name(&kernel.name);
         let guessed = self.guessed.map(|(_, region)| {

@@ -12,7 +12,7 @@ use crate::exec::{Block, Decoded, Machine, Overlay};
 use crate::plan::{Action, Kickoff, Plan, Program};
 use crate::predict::Calibrated;
 use crate::predict::caches::patterns;
-use crate::program::{AccessKind, AtomicOp, MemoryOp, Number};
+use crate::program::{AccessKind, AtomicOp, Number};
 use crate::workload::Direction;
 
 /// The work, in instructions of the outline, that sampling may take for one round, and at least for one step.
@@ -142,7 +142,9 @@ impl<'a> Round<'a> {
                 streams = patterns::streams(outline, launch, &samples, wave);
             }
             let Walker { guessed, endless, .. } = sampler.walker;
-            let overwritten = streams.iter().filter(|stream| stream.sources.data && overwrites(&stream.op));
+            // Unless it is a sum, what stays in memory depends on which thread comes first.
+            let overwritten =
+                streams.iter().filter(|stream| stream.sources.data && stream.op.writes() && stream.op.sums().is_none());
             let contested =
                 overwritten.filter_map(|s| s.region).find(|region| sampler.walker.steering.contains(region));
             Ok(Profile {
@@ -191,12 +193,6 @@ impl<'a> Round<'a> {
     }
 }
 
-/// What it leaves in memory depends on which thread comes first.
-fn overwrites(op: &MemoryOp) -> bool {
-    op.writes()
-        && !matches!(op.kind, AccessKind::Atomic { op: AtomicOp::Add | AtomicOp::Count | AtomicOp::Increment, .. })
-}
-
 /// How the samples write each region, and the share of their writes that no jump in a loop left out.
 fn manners(outline: &Outline, samples: &[Sample]) -> BTreeMap<usize, (Manner, f64)> {
     let mut all = BTreeMap::<usize, (Manner, [f64; 3])>::new();
@@ -205,14 +201,9 @@ fn manners(outline: &Outline, samples: &[Sample]) -> BTreeMap<usize, (Manner, f6
         let (Some(op), Some(region)) = (op, touch.region) else { continue };
         let (sources, (manner, tally)) = (outline.sources[touch.pc as usize], all.entry(region).or_default());
         manner.claims |= sources.ticket;
-        match op.kind {
-            AccessKind::Atomic { op: AtomicOp::CompareSwap, .. } => manner.claims = true,
-            AccessKind::Atomic { op: AtomicOp::Add | AtomicOp::Count | AtomicOp::Increment, number, .. }
-                if op.bytes == 4 =>
-            {
-                manner.sums = Some(matches!(number, Number::Float(_)))
-            }
-            _ => {}
+        manner.claims |= matches!(op.kind, AccessKind::Atomic { op: AtomicOp::CompareSwap, .. });
+        if let Some(number) = op.sums().filter(|_| op.bytes == 4) {
+            manner.sums = Some(matches!(number, Number::Float(_)));
         }
         let lines = touch.load.parcel.lines;
         let is_apart = lines >= SPRINKLED_LINES.min(f64::from(touch.lanes.count_ones())) && lines > 1.0;

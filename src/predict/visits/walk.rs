@@ -10,7 +10,7 @@ use crate::engine::coalescer::{self, Lines, Passes};
 use crate::engine::{LINE_BYTES, PAGE_BYTES, Parcel};
 use crate::error::Error;
 use crate::exec::{Block, Decoded, Machine, Row, State, Until, lanes};
-use crate::program::{AccessKind, AtomicOp, Code, Func, IntTy, MemoryOp, Number, Space};
+use crate::program::{AccessKind, Code, Func, IntTy, MemoryOp, Number, Space};
 
 /// What an access costs the sampler, in instructions.
 const TOUCH_WORK: u64 = 4;
@@ -196,8 +196,7 @@ impl Walker<'_> {
         // Once a value may be wrong, an access out of bounds says nothing about the kernel.
         *lenient |= stale || known != Knowledge::Exact;
 
-        let AccessKind::Atomic { op: AtomicOp::Add | AtomicOp::Count | AtomicOp::Increment, number, .. } = op.kind
-        else {
+        let Some(number) = op.sums() else {
             return Ok(());
         };
         let (sources, word) = (self.outline.sources[pc], access.offsets[0] / 4);
